@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install reference
+
+demo: install  ## Have a small local model repair a sample project
+	$(BIN)/rung demo
+
+test: install  ## Run the tests, on real NATS, Postgres, bubblewrap and one real model
+	$(BIN)/pytest
+
+lint: install  ## Check format, lint, types and the import rules
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/pyright
+	$(BIN)/lint-imports --no-cache
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	@echo "Installing. The first time, this compiles llama.cpp: about 6 minutes on two cores."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,dev]"
+	touch $@
+
+reference: install  ## Write the published JSON Schemas again
+	$(BIN)/python -P -m rung.schemas.publish

@@ -1,0 +1,1 @@
+"""The programs that react to the log. They share `parts` and never import each other."""

@@ -1,0 +1,1 @@
+"""Gates judge a snapshot with edits, in the sandbox."""

@@ -1,0 +1,88 @@
+"""A program that fetches one hub model as GGUF, and prints its progress as JSON lines."""
+
+import io
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+from huggingface_hub import hf_hub_download, list_repo_files
+from tqdm import tqdm
+
+from ...events.live import Activity
+from ...events.pinned import Model
+from ...schemas.errors import Unavailable
+from .conversion import check_convertible, convert
+
+_SPLIT = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+
+
+def report(activity: Activity) -> None:
+    print(msgspec.json.encode(activity).decode(), flush=True)
+
+
+class _Progress(tqdm):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options.pop("name", None)
+        super().__init__(*arguments, **options | {"disable": False, "file": io.StringIO()})
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        report(Activity(f"downloading {self.desc}", int(self.n), int(self.total or 0)))
+
+
+def fetch(model: Model, target: Path) -> None:
+    repo, quant = str(model.repo), str(model.quant)
+    report(Activity(f"looking up {repo}"))
+    names = list_repo_files(repo)
+
+    def download(name: str) -> Path:
+        return Path(hf_hub_download(repo, name, tqdm_class=_Progress))
+
+    if model.filename or any(name.endswith(".gguf") for name in names):
+        parts = [download(name) for name in choose_files(names, model.filename, quant)]
+        target.unlink(missing_ok=True)
+        target.symlink_to(parts[0])
+        return
+    folder = download("config.json").parent
+    download("tokenizer.json")
+    check_convertible(folder, quant)
+    for name in names:
+        if re.fullmatch(r"model.*\.safetensors|tokenizer_config\.json|chat_template\.jinja", name):
+            download(name)
+    report(Activity(f"converting {repo} to {quant}"))
+    convert(folder, target, quant)
+
+
+def choose_files(names: list[str], filename: str | None, quant: str) -> list[str]:
+    """One GGUF file, or all parts of a split one in their order."""
+    published = sorted(name for name in names if name.endswith(".gguf") and "mmproj" not in name)
+    ending = re.compile(rf"[-._]{re.escape(quant)}\.gguf$", re.IGNORECASE)
+    matching = [
+        n for n in published if (n == filename if filename else ending.search(_SPLIT.sub("", n)))
+    ]
+    if not matching:
+        offer = ", ".join(published[:20]) or "no GGUF file"
+        raise Unavailable(f"it has no {filename or quant}; it has {offer}")
+    first = min(matching, key=lambda name: bool(_SPLIT.search(name)))
+    if not _SPLIT.search(first):
+        return [first]
+    return [n for n in published if _SPLIT.search(n) and _SPLIT.sub("", n) == _SPLIT.sub("", first)]
+
+
+def main(request: str, path: str) -> None:
+    target = Path(path)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # Two homes share the cache.
+        with filelock.FileLock(f"{target}.lock"):
+            if not target.exists():
+                fetch(msgspec.json.decode(request, type=Model), target)
+    except Exception as error:
+        report(Activity(" ".join(str(error).split())[:1000] or repr(error)))
+        raise
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Intake answers each letter in the inbox: it pins a task, or says why it cannot."""

@@ -1,0 +1,1 @@
+"""Machinery that consumers share. Nothing here imports a consumer."""

@@ -1,0 +1,1 @@
+"""Write prompts from templates, and fit them to a model's window."""

@@ -1,0 +1,1 @@
+"""A repository at one moment, stored as blobs."""

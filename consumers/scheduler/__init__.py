@@ -1,0 +1,1 @@
+"""The scheduler gives waiting work to workers with a free slot."""

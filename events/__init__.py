@@ -1,0 +1,1 @@
+"""The log: event types, their envelope, blobs, trace context and the loop that consumers run."""

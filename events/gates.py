@@ -1,0 +1,48 @@
+"""Checks: runs of the gates on a snapshot with edits."""
+
+from typing import Literal
+
+from .base import Edits, Text, WorkRequest, WorkResult
+
+# `baseline` records what fails before any change. `step` asks that nothing got worse.
+# `final` also asks that the task's named tests pass.
+Purpose = Literal["baseline", "step", "final"]
+
+
+class GatesRequested(WorkRequest, frozen=True, kw_only=True):
+    """A check begins. It names an attempt unless it judges the snapshot or all steps together."""
+
+    TYPE = "rung.gates.requested.v1"
+
+    purpose: Purpose
+    step_id: str | None
+    attempt: int | None
+    edits: Edits
+
+
+class GateFinished(WorkResult, frozen=True, kw_only=True):
+    """One gate's verdict. `error` means that it could not run, and `last` ends the check."""
+
+    TYPE = "rung.gate.finished.v1"
+
+    gate: str
+    status: Literal["passed", "failed", "error"]
+    summary: str
+    output: Text = ""
+    # A baseline's findings as JSON, which later checks are compared with.
+    report: Text = ""
+    # Protected tests that failed in the baseline and pass now.
+    fixed: list[str] = []
+    # Files that a formatter rewrote. Later gates and the patch use these.
+    repairs: Edits = {}
+    last: bool
+    host: str
+    duration_s: float
+
+    @property
+    def part(self) -> str:
+        return self.gate
+
+    @property
+    def completes_work(self) -> bool:
+        return self.last

@@ -1,0 +1,62 @@
+"""What travels on core NATS, outside the log: losing any of it loses no fact."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+import nats.errors
+from msgspec import Struct
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from .connection import Connection
+
+LIVE_PREFIX = "rung.live"
+HEARTBEAT_SUBJECT = "rung.heartbeat"
+
+T = TypeVar("T")
+
+
+class Tokens(Struct, frozen=True, tag="tokens"):
+    work_id: str
+    text: str
+
+
+class Activity(Struct, frozen=True, tag="activity"):
+    """Slow preparation for a call, such as a download. `total` is 0 when it is not known."""
+
+    doing: str
+    done: int = 0
+    total: int = 0
+
+
+class Heartbeat(Struct, frozen=True):
+    """A worker is alive. `id` changes when the process restarts, and `name` stays."""
+
+    id: str
+    name: str
+    kind: str
+    slots: int
+
+
+def live_subject(task_id: str) -> str:
+    return f"{LIVE_PREFIX}.{task_id}"
+
+
+async def announce(connection: Connection, subject: str, message: Struct) -> None:
+    if connection.nats.is_connected:
+        with suppress(nats.errors.Error):
+            await connection.nats.publish(subject, msgspec.json.encode(message))
+
+
+async def listen(
+    connection: Connection,
+    subject: str,
+    decoder: msgspec.json.Decoder[T],
+    receive: Callable[[T], Awaitable[None]],
+) -> Subscription:
+    async def deliver(message: Msg) -> None:
+        await receive(decoder.decode(message.data))
+
+    return await connection.nats.subscribe(subject, cb=deliver)

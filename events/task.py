@@ -1,0 +1,101 @@
+"""A task's beginning, its steps and its end."""
+
+from typing import Literal
+
+from .base import Blob, Edits, TaskEvent, Text, Withdrawal
+from .pinned import Budget, Caps, Environment, Gate, Limit, Role, Step
+
+Outcome = Literal["verified", "untested", "failed", "cancelled", "environment"]
+
+
+class TaskSubmitted(TaskEvent, frozen=True, kw_only=True):
+    """Intake accepted a task. `repair` runs only if the finished steps fail the gates together."""
+
+    TYPE = "rung.task.submitted.v1"
+
+    key: str | None = None
+    label: str | None = None
+    batch_id: str | None = None
+    objective: str
+    notes: list[str] = []
+    task_type: str
+    priority: str
+    repo: str | None = None
+    snapshot: Blob
+    environment: Environment
+    steps: list[Step]
+    repair: Step | None = None
+    limits: list[Limit] = []
+    gates: list[Gate]
+    caps: Caps = Caps()
+    tests: list[str] = []
+    roles: dict[str, Role]
+    slots: dict[str, int]
+    budget: Budget = Budget()
+    seed: int
+    rules: int
+
+
+class TaskRejected(TaskEvent, frozen=True, kw_only=True):
+    """Intake refused a message. Its id stays free for a corrected task."""
+
+    TYPE = "rung.task.rejected.v1"
+
+    key: str | None
+    reason: str
+
+
+class CancelRequested(TaskEvent, frozen=True):
+    """A client asked to stop the task."""
+
+    TYPE = "rung.cancel.requested.v1"
+
+
+class CandidateMade(TaskEvent, frozen=True, kw_only=True):
+    """A reply became edits."""
+
+    TYPE = "rung.candidate.made.v1"
+
+    step_id: str
+    attempt: int
+    edits: Edits
+
+
+class ReplyRefused(TaskEvent, frozen=True, kw_only=True):
+    """A reply could not be used."""
+
+    TYPE = "rung.reply.refused.v1"
+
+    step_id: str
+    attempt: int
+    reason: str
+
+
+class RungSkipped(TaskEvent, frozen=True, kw_only=True):
+    """The step's prompt fits neither this rung's window nor what is left of the budget."""
+
+    TYPE = "rung.rung.skipped.v1"
+
+    step_id: str
+    rung: int
+    reason: str
+
+
+class StepFinished(Withdrawal, frozen=True, kw_only=True):
+    """One attempt won the step."""
+
+    TYPE = "rung.step.finished.v1"
+
+    step_id: str
+    attempt: int
+
+
+class TaskEnded(Withdrawal, frozen=True, kw_only=True):
+    """The last event of a task. `answer` is the text of a task that changes no file."""
+
+    TYPE = "rung.task.ended.v1"
+
+    outcome: Outcome
+    reason: str
+    patch: Text | None = None
+    answer: Text | None = None

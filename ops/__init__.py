@@ -1,0 +1,1 @@
+"""Running rung: the local stack, its programs, its logs and its health."""

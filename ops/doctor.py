@@ -1,0 +1,157 @@
+"""Check what rung needs, and name the fix for each thing that is missing."""
+
+import asyncio
+import importlib.util
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import httpx
+
+from ..consumers.inference.model_files import cached_path
+from ..consumers.intake.ladders import pin_model
+from ..consumers.parts.environments import probe
+from ..consumers.parts.sandbox.run import run
+from ..consumers.parts.sandbox.view import View
+from ..events.connection import connect
+from ..events.log import Log
+from ..events.pinned import Caps, Model
+from ..projections.queries import reading
+from ..schemas.errors import RungError, Unavailable
+from ..schemas.registry import read_registry
+from . import keys, programs, stack
+from .home import Home, cache_folder
+from .plan import Plan, read_plan
+
+MIN_FREE_GB = 2
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    ok: bool
+    detail: str
+    fix: str | None = None
+
+
+def examine(home: Home) -> Iterator[Finding]:
+    for name, package in (("git", "git"), ("tar", "tar"), ("setpriv", "util-linux")):
+        yield _check(name, partial(_on_path, name), f"install the package {package}")
+    for name in ("nats-server", "postgres", "bwrap"):
+        yield _check(
+            name, partial(_program, name), "check the network and the cache folder's rights"
+        )
+    yield _check("sandbox", _sandbox, "install bubblewrap 0.8 or newer from your distribution")
+    yield _check("home", partial(_room, home), "free some space, or set RUNG_HOME")
+    yield from _registry(home)
+    yield _check("stack", partial(_stack, home), "read `rung logs`; then `rung down` and `rung up`")
+
+
+def _check(name: str, test: Callable[[], str], fix: str) -> Finding:
+    try:
+        return Finding(name, True, test())
+    except RungError as error:
+        return Finding(name, False, error.problem, error.fix or fix)
+
+
+def _on_path(name: str) -> str:
+    if found := shutil.which(name):
+        return found
+    raise Unavailable("not on PATH")
+
+
+def _program(name: str) -> str:
+    path = programs.find(name)
+    if not (version := programs.version_of(path)):
+        raise Unavailable(f"{path} does not run", fix=f"delete {cache_folder('programs')}")
+    return f"{'.'.join(map(str, version))} at {path}"
+
+
+def _sandbox() -> str:
+    view = View("/project", probe(sys.executable), Caps())
+    ran = asyncio.run(run(programs.find("bwrap"), view, [], "python -c pass || python3 -c pass"))
+    if ran.status:
+        raise Unavailable(f"Python does not run in it: {ran.output.decode(errors='replace')}")
+    return "runs Python without a network"
+
+
+def _room(home: Home) -> str:
+    free_gb = shutil.disk_usage(home.run).free / 1e9
+    if free_gb < MIN_FREE_GB:
+        raise Unavailable(f"{home.root} has only {free_gb:.1f} GB free")
+    return f"{home.root}, {free_gb:.0f} GB free"
+
+
+def _registry(home: Home) -> Iterator[Finding]:
+    if not home.registry.exists() and not os.environ.get("RUNG_REGISTRY"):
+        yield Finding("registry", True, "none yet; the first task writes a starter")
+        yield _check("local models", _local_extra, "")
+        return
+    try:
+        registry = read_registry(home.registry)
+    except RungError as error:
+        yield Finding("registry", False, str(error), "correct the file; see docs/registry.md")
+        return
+    yield Finding("registry", True, str(home.registry))
+    for name in registry.roles:
+        test = lambda name=name: _model(home, pin_model(registry, name))  # noqa: E731
+        yield _check(f"role {name}", test, "correct the role in the registry")
+
+
+def _model(home: Home, model: Model) -> str:
+    if model.url:
+        return _endpoint(home, model)
+    _local_extra()
+    if not model.path:
+        there = cached_path(model, cache_folder("models")).exists()
+        return f"{model.repo}, {'in the cache' if there else 'to be downloaded on first use'}"
+    if not Path(model.path).is_file():
+        raise Unavailable(f"{model.path} is not a file")
+    return model.path
+
+
+def _endpoint(home: Home, model: Model) -> str:
+    key = keys.recall(home, model.api_key_env) if model.api_key_env else None
+    if model.api_key_env and not key:
+        raise Unavailable(f"{model.api_key_env} is not set", fix=f"export {model.api_key_env}=...")
+    try:
+        headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
+        status = httpx.get(f"{model.url}/models", headers=headers, timeout=5).status_code
+    except httpx.HTTPError as error:
+        problem = f"{model.url} does not answer ({type(error).__name__})"
+        raise Unavailable(problem, fix="start that server, or correct `url`") from None
+    if status != 200:
+        raise Unavailable(
+            f"{model.url}/models answers {status}", fix="check the key, and that `url` ends in /v1"
+        )
+    return f"{model.url} answers"
+
+
+def _local_extra() -> str:
+    if not importlib.util.find_spec("llama_cpp"):
+        raise Unavailable(
+            "llama-cpp-python is missing", fix='pip install ".[local]" in rung\'s folder'
+        )
+    return "llama-cpp-python is installed"
+
+
+def _stack(home: Home) -> str:
+    running = {process.name for process in stack.processes(home)}
+    if not running:
+        return "not running; the first command that needs it starts it"
+    plan = read_plan(home)
+    if missing := [s.name for s in [*plan.servers, *plan.consumers] if s.name not in running]:
+        raise Unavailable(f"not running: {', '.join(missing)}")
+    return f"running, with {asyncio.run(_projected(plan))} events in the log and the tables"
+
+
+async def _projected(plan: Plan) -> int:
+    async with connect(plan.nats.client, "doctor", patience_s=5) as connection:
+        last = await Log(connection).last()
+    async with reading(plan.database.client) as queries:
+        await queries.caught_up(last.seq if last else 0)
+    return last.seq if last else 0

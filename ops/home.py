@@ -1,0 +1,46 @@
+"""Where rung keeps things."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+
+from ..schemas.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Home:
+    """All state of one stack. Only `nats`, which holds the log and the blobs, is irreplaceable."""
+
+    root: Path
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        root = os.environ.get("RUNG_HOME") or platformdirs.user_data_dir("rung")
+        return cls(Path(root).expanduser().resolve())
+
+    def folder(self, name: str) -> Path:
+        """A folder that only the user can enter, made if need be."""
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self.root / name).mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise BadInput(f"RUNG_HOME: cannot use {self.root}: {error.strerror}") from None
+        return self.root / name
+
+    @property
+    def run(self) -> Path:
+        """What matters only while the stack is up."""
+        return self.folder("run")
+
+    @property
+    def registry(self) -> Path:
+        named = os.environ.get("RUNG_REGISTRY")
+        return Path(named).expanduser().absolute() if named else self.root / "registry.yaml"
+
+
+def cache_folder(name: str) -> Path:
+    """For downloads and builds, which all homes share."""
+    return platformdirs.user_cache_path("rung") / name

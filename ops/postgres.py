@@ -1,0 +1,80 @@
+"""The local PostgreSQL: its data folder, its two users and its command."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from ..consumers.parts.sandbox.run import NAMESPACES_FIX
+from ..schemas.errors import Unavailable
+from . import programs
+from .access import LOOPBACK, Server
+from .home import Home
+
+_SETTINGS = {
+    "listen_addresses": LOOPBACK,
+    "unix_socket_directories": "",
+    "timezone": "UTC",
+    "log_line_prefix": "",
+    # Rows and their position commit together, so a lost commit is only projected again.
+    "synchronous_commit": "off",
+    # These live in the data folder, and not in /dev/shm where a killed server would leave them.
+    "dynamic_shared_memory_type": "mmap",
+}
+
+_USERS = """
+ALTER ROLE stack PASSWORD '{stack}'
+CREATE ROLE client LOGIN PASSWORD '{client}'
+ALTER ROLE client SET default_transaction_read_only = on
+CREATE DATABASE rung
+"""
+_RIGHTS = """
+REVOKE TEMPORARY ON DATABASE rung FROM PUBLIC
+ALTER DEFAULT PRIVILEGES FOR ROLE stack GRANT SELECT ON TABLES TO client
+"""
+
+
+def prepare(home: Home, server: Server) -> list[str]:
+    """Make the data folder if need be, and return the command that starts the server."""
+    postgres, data = programs.find("postgres"), home.root / "postgres"
+    if not (data / "PG_VERSION").exists():
+        _create(postgres, data, server)
+    # The caller has made sure that no server runs here, and a stale file can look as if one did.
+    (data / "postmaster.pid").unlink(missing_ok=True)
+    settings = [f"--{name}={value}" for name, value in _SETTINGS.items()]
+    return [str(postgres), "-D", str(data), "-p", str(server.port), *settings]
+
+
+def unprivileged() -> list[str]:
+    """Postgres refuses root. In a user namespace it is nobody, and root's files are its own."""
+    return ["unshare", "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
+
+
+def _create(postgres: Path, data: Path, server: Server) -> None:
+    draft = data.with_name("postgres.new")
+    shutil.rmtree(draft, ignore_errors=True)
+    options = ["--username=stack", "--auth-host=scram-sha-256", "--encoding=UTF8", "--locale=C"]
+    _run([postgres.with_name("initdb"), *options, "--no-sync", draft])
+    single = [
+        postgres,
+        "--single",
+        "-D",
+        draft,
+        "--exit_on_error=on",
+        "--log_min_error_statement=panic",
+    ]
+    _run(
+        [*single, "postgres"],
+        _USERS.format(stack=server.stack_password, client=server.client_password),
+    )
+    _run([*single, "rung"], _RIGHTS)
+    draft.rename(data)
+
+
+def _run(command: list[str | Path], statements: str = "") -> None:
+    done = subprocess.run(
+        [*unprivileged(), *command], input=statements, capture_output=True, text=True, cwd="/"
+    )
+    if done.returncode:
+        fix = NAMESPACES_FIX if "unshare" in done.stderr else None
+        raise Unavailable(f"cannot set up Postgres: {done.stderr.strip()}", fix)

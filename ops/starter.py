@@ -1,0 +1,72 @@
+"""The registry that a new home starts with, sized to the machine."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from ..consumers.parts.files import write_private
+from ..schemas.errors import BadInput
+from ..schemas.registry import Registry, read_registry
+from .home import Home
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Coder:
+    """`cores` is the fewest on which the model answers at a bearable speed."""
+
+    size: str
+    download_gb: float
+    cores: int
+
+    @property
+    def repo(self) -> str:
+        return f"Qwen/Qwen2.5-Coder-{self.size}-Instruct-GGUF"
+
+
+# The 3B is left out because its licence allows research only.
+CODERS = [
+    Coder("0.5B", 0.5, 1),
+    Coder("1.5B", 1.1, 1),
+    Coder("7B", 4.7, 4),
+    Coder("14B", 9, 8),
+    Coder("32B", 20, 16),
+]
+
+
+def registry_at(home: Home, path: Path) -> Registry:
+    """Read a registry. If the home's own is missing, write the starter first."""
+    if not path.exists():
+        if path != home.root / "registry.yaml":
+            raise BadInput(f"RUNG_REGISTRY: there is no file {path}")
+        coders = choose(psutil.virtual_memory().total / 1e9, len(os.sched_getaffinity(0)))
+        write_private(path, starter(coders).encode())
+        downloads = "".join(f"\n  {coder.repo} ({coder.download_gb} GB)" for coder in coders)
+        logger.warning(
+            "Wrote a starter registry for this machine to %s.\n"
+            "Each of these is downloaded when a task first needs it:%s",
+            path,
+            downloads,
+        )
+    return read_registry(path)
+
+
+def choose(memory_gb: float, cores: int) -> list[Coder]:
+    """The largest model that fits in half the memory, and up to two below it."""
+    fitting = [c for c in CODERS[1:] if c.download_gb + 1 <= memory_gb / 2 and c.cores <= cores]
+    return fitting[-3:] if len(fitting) > 1 else CODERS[: len(fitting) + 1]
+
+
+def starter(coders: list[Coder]) -> str:
+    lines = ["# Edit freely: a change applies from the next task. See docs/registry.md.", "roles:"]
+    for coder in coders:
+        lines += [
+            f"  coder_{coder.size.lower()}:",
+            f"    tier: {'C' if coder is coders[0] else 'B'}",
+            f"    model: {{repo: {coder.repo}, quant: Q4_K_M, size_gb: {coder.download_gb}}}",
+        ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,37 @@
+"""Give a command a client, starting the stack if it is not running."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from .output import say
+
+if TYPE_CHECKING:
+    from ...ops.plan import Plan
+    from ..client import Client
+
+T = TypeVar("T")
+
+
+def started() -> "Plan":
+    from ...ops import stack
+    from ...ops.home import Home
+
+    home = Home.from_environment()
+    if not stack.processes(home):
+        say(f"Starting the local stack in {home.root}. `rung down` stops it.")
+    return stack.up(home)
+
+
+def with_client(action: Callable[["Client"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from ...ops.home import Home
+    from ..client import open_client
+
+    plan = started()
+
+    async def main() -> T:
+        async with open_client(Home.from_environment(), plan) as client:
+            return await action(client)
+
+    return asyncio.run(main())

@@ -1,0 +1,56 @@
+"""Wait for a task, print how it ended, and exit with its status."""
+
+import asyncio
+import sys
+
+import click
+
+from ...consumers.dispatcher.state import Task
+from ...events.task import Outcome
+from ..client import Client
+from ..summaries import result_of
+from .output import print_json, print_patch, printable, say
+from .progress import watch
+
+SHORT_ID = 8
+
+EXIT_STATUS: dict[Outcome, int] = {
+    "verified": 0,
+    "untested": 0,
+    "failed": 1,
+    "cancelled": 1,
+    "environment": 3,
+}
+
+
+async def see_through(client: Client, task_id: str, as_json: bool) -> int:
+    try:
+        task = await watch(client, task_id)
+    except asyncio.CancelledError:
+        short = task_id[:SHORT_ID]
+        say(f"\nTask {task_id} goes on in the background, whenever the stack is up.")
+        say(f"  Return to it:  rung wait {short}\n  Stop it:       rung cancel {short}")
+        raise
+    if as_json:
+        print_json(await result_of(task, client.log.blobs))
+    else:
+        await print_ending(client, task)
+    assert task.ending
+    return EXIT_STATUS[task.ending.outcome]
+
+
+async def print_ending(client: Client, task: Task) -> None:
+    ending, short = task.ending, task.spec.task_id[:SHORT_ID]
+    if not ending:
+        click.echo(f"Not ended yet. To follow it: rung wait {short}")
+        return
+    click.echo(err=not sys.stdout.isatty())
+    if ending.answer:
+        click.echo(printable(await client.log.blobs.text_of(ending.answer)) + "\n")
+    if ending.patch:
+        print_patch(await client.log.blobs.bytes_of(ending.patch))
+        where = "" if task.spec.repo else " --repo DIR"
+        click.echo(f"\nTo apply the patch: rung apply {short}{where}")
+    click.echo(f"Reason: {printable(ending.reason)}")
+    colour = "red" if EXIT_STATUS[ending.outcome] else "green"
+    click.echo(f"Outcome: {click.style(ending.outcome, colour, bold=True)}")

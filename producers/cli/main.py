@@ -1,0 +1,43 @@
+"""The command's entry point: its subcommands, and how errors become exit statuses."""
+
+import logging
+import signal
+import sys
+
+import click
+
+from ...schemas.errors import RungError, Unavailable
+from . import records, running, stack, tasks
+from .output import printable
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="rung")
+def rung() -> None:
+    """Turn coding tasks into tested patches with your own local models.
+
+    \b
+    Start with `rung demo`. Then, in a project:
+      rung run "Fix add" --file calc.py --test test_calc.py
+
+    Exit status: 0 done; 1 no passing patch, or a difference; 2 bad input; 3 a fault of the system.
+    """
+
+
+for module in (running, tasks, records, stack):
+    for command in module.COMMANDS:
+        rung.add_command(command)
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
+    try:
+        rung.main(prog_name="rung", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(128 + signal.SIGINT)
+    except (RungError, OSError) as error:
+        click.echo(printable(f"rung: {error}"), err=True)
+        sys.exit(error.exit_status if isinstance(error, RungError) else Unavailable.exit_status)

@@ -1,0 +1,72 @@
+"""Printing. Results go to standard output, and everything else to standard error."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def printable(text: str) -> str:
+    """Text from a user or a model must not steer the terminal."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 200) -> str:
+    line = printable(" ".join(text[: 4 * width].split()))
+    return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
+def say(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, default=_plain))
+
+
+def print_table(rows: Sequence[dict[str, Any]], width: int = 80) -> None:
+    if not rows:
+        return
+    lines = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)]
+    lines = [[one_line(cell, width) for cell in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        text = "  ".join(map(str.ljust, line, widths)).rstrip()
+        click.secho(text, bold=line is lines[0])
+
+
+def print_patch(patch: bytes) -> None:
+    """In colour on a terminal, and byte for byte anywhere else."""
+    if not sys.stdout.isatty():
+        click.echo(patch, nl=False)
+        return
+    for line in printable(patch.decode(errors="replace")).splitlines():
+        click.secho(line, fg=_DIFF_COLOURS.get(line[:1]))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return json.dumps(value, default=_plain)
+    return "" if value is None else str(value)
+
+
+def _plain(value: Any) -> Any:
+    """For the types that only SQL returns."""
+    match value:
+        case Decimal() if value.is_finite():
+            return int(value) if value == int(value) else float(value)
+        case date():
+            return value.isoformat()
+        case bytes():
+            return value.hex()
+    return str(value)

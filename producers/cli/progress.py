@@ -1,0 +1,117 @@
+"""Show a task as it happens: a line for each event, and below them what is going on now."""
+
+import time
+from contextlib import aclosing
+
+import msgspec
+from rich.console import Console, Group, RenderableType
+from rich.filesize import decimal
+from rich.live import Live
+from rich.padding import Padding
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.text import Text
+
+from ...consumers.dispatcher.state import Task, evolve
+from ...events import live
+from ..client import Client
+from .output import one_line, printable
+from .story import tell
+
+LINES_OF_A_REPLY = 8
+PLAIN_UPDATE_S = 2
+
+
+async def watch(client: Client, task_id: str) -> Task:
+    """Follow a task to its end."""
+    console = Console(stderr=True, highlight=False, soft_wrap=True)
+    screen = _Terminal(console) if console.is_interactive else _Plain(console)
+    decoder = msgspec.json.Decoder(live.Tokens | live.Activity)
+    subject = live.live_subject(task_id)
+    listening = await live.listen(client.log.connection, subject, decoder, screen.receive)
+    task: Task | None = None
+    try:
+        async with aclosing(client.follow(task_id)) as records:
+            async for record in records:
+                task = evolve(task, record.event)
+                assert task
+                screen.update(task)
+                for text, style in tell(task, record.event):
+                    console.print(Text(text, style))
+    finally:
+        screen.close()
+        await listening.unsubscribe()
+    assert task
+    return task
+
+
+class _Terminal:
+    def __init__(self, console: Console) -> None:
+        self._replies: dict[str, str] = {}
+        self._activity: live.Activity | None = None
+        self._spinner = Spinner("dots", style="dim")
+        self._waiting_for = "waiting"
+        self._live = Live(console=console, transient=True, get_renderable=self._render)
+        self._live.start()
+
+    async def receive(self, news: live.Tokens | live.Activity) -> None:
+        self._activity = news if isinstance(news, live.Activity) else None
+        if isinstance(news, live.Tokens):
+            text = self._replies.get(news.work_id, "") + news.text
+            self._replies = self._replies | {news.work_id: text[-2000:]}
+
+    def update(self, task: Task) -> None:
+        open_work = task.open_work
+        self._activity = None
+        self._replies = {id: text for id, text in self._replies.items() if id in open_work}
+        calling = any(id in task.calls for id in open_work)
+        self._waiting_for = "waiting for the model" if calling else "running the gates"
+
+    def close(self) -> None:
+        self._live.stop()
+
+    def _render(self) -> RenderableType:
+        activity = self._activity
+        self._spinner.text = Text(_describe(activity) if activity else self._waiting_for, "dim")
+        parts: list[RenderableType] = [self._spinner]
+        if activity and activity.total:
+            parts.append(ProgressBar(activity.total, activity.done, width=50))
+        for text in self._replies.values():
+            lines = printable(text).split("\n")[-LINES_OF_A_REPLY:]
+            parts.append(Text("\n".join(lines), "dim", no_wrap=True, overflow="ellipsis"))
+        return Padding(Group(*parts), (0, 0, 0, 12))
+
+
+class _Plain:
+    """For a log file or a pipe: whole lines only."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._unfinished: dict[str, str] = {}
+        self._doing, self._said_at = "", 0.0
+
+    async def receive(self, news: live.Tokens | live.Activity) -> None:
+        if isinstance(news, live.Tokens):
+            text = self._unfinished.get(news.work_id, "") + news.text
+            *lines, self._unfinished[news.work_id] = text.split("\n")
+            for line in lines:
+                self._print(f"| {line}")
+        elif news.doing != self._doing or time.monotonic() - self._said_at > PLAIN_UPDATE_S:
+            self._doing, self._said_at = news.doing, time.monotonic()
+            self._print(_describe(news))
+
+    def update(self, task: Task) -> None:
+        for work_id in self._unfinished.keys() - task.open_work:
+            if rest := self._unfinished.pop(work_id):
+                self._print(f"| {rest}")
+
+    def close(self) -> None:
+        self._unfinished.clear()
+
+    def _print(self, text: str) -> None:
+        self._console.print(Text(" " * 12 + printable(text)))
+
+
+def _describe(activity: live.Activity) -> str:
+    share = f": {decimal(activity.done)} of {decimal(activity.total)}" if activity.total else ""
+    return one_line(activity.doing) + share

@@ -1,0 +1,132 @@
+"""Commands on the log and its tables: events, replay, sql and rebuild."""
+
+import sys
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .connected import with_client
+from .output import json_option, one_line, print_json, print_patch, print_table, printable, say
+
+if TYPE_CHECKING:
+    from ...consumers.dispatcher.replay import Difference
+    from ...events.envelope import Record
+    from ..client import Client
+
+
+@click.command()
+@click.argument("prefix", metavar="[ID]", required=False)
+@click.option(
+    "--follow", "-f", is_flag=True, help="Wait for more; with an ID, until the task ends."
+)
+@json_option
+def events(prefix: str | None, follow: bool, as_json: bool) -> None:
+    """Print the events of one task, or of the whole log."""
+    from ...events.log import task_subject
+    from ...events.task import TaskEnded
+
+    async def action(client: "Client") -> None:
+        subject = task_subject(await client.resolve(prefix)) if prefix else ">"
+        async with aclosing(client.log.follow(0, subject)) as batches:
+            async for batch in batches:
+                for record in batch:
+                    print_json(record.structured()) if as_json else click.echo(_line(record))
+                ended = prefix and any(isinstance(record.event, TaskEnded) for record in batch)
+                if ended or not (batch or follow):
+                    return
+
+    with_client(action)
+
+
+def _line(record: "Record") -> str:
+    data = record.structured()["data"]
+    telling = (
+        "step_id",
+        "attempt",
+        "role",
+        "purpose",
+        "gate",
+        "status",
+        "outcome",
+        "reason",
+        "objective",
+    )
+    facts = " ".join(f"{name}={data[name]}" for name in telling if data.get(name))
+    when = f"{record.time.astimezone():%Y-%m-%d %H:%M:%S}"
+    head = f"{record.seq:>6}  {when}  {record.subject[:13]:<13}  {record.type:<26}"
+    return f"{head}  {one_line(facts, 100)}".rstrip()
+
+
+@click.command()
+@click.argument("prefix", metavar="ID")
+@json_option
+def replay(prefix: str, as_json: bool) -> None:
+    """Decide a task again from its log, with no model, and compare."""
+    from ...consumers.dispatcher.replay import Replay, replay
+    from ...events.pinned import RULES
+    from ..summaries import patch_text
+
+    async def action(client: "Client") -> Replay:
+        return await replay(client.log, await client.resolve(prefix))
+
+    result = with_client(action)
+    difference = result.difference and _describe(result.difference)
+    if result.other_rules:
+        say(f"This task ran under rules version {result.other_rules}, and this rung has {RULES}.")
+    if as_json:
+        patch = result.patch and patch_text(result.patch)
+        print_json({"identical": not difference, "patch": patch, "difference": difference})
+    elif difference:
+        event = difference["recorded"]
+        click.echo(f"The first difference is at sequence {event['sequence']}, {event['type']}:")
+        for name, (recorded, replayed) in difference["fields"].items():
+            click.echo(printable(f"  {name}: recorded {recorded!r}, replayed {replayed!r}"))
+    if not as_json and (not difference or result.other_rules):
+        print_patch(result.patch or b"")
+    if not difference:
+        say(f"Identical: all {result.decisions} decisions{'' if result.ended else ' so far'}.")
+    sys.exit(1 if difference else 0)
+
+
+def _describe(difference: "Difference") -> dict[str, Any]:
+    import msgspec
+
+    recorded, event = difference.recorded.structured(), difference.replayed
+    replayed = event and {"type": event.TYPE, "data": msgspec.to_builtins(event)}
+    fields = {"type": (recorded["type"], event.TYPE if event else "no event")}
+    if replayed and replayed["type"] == recorded["type"]:
+        pairs = (
+            (name, (value, replayed["data"][name])) for name, value in recorded["data"].items()
+        )
+        fields = {name: pair for name, pair in pairs if pair[0] != pair[1]}
+    return {"recorded": recorded, "replayed": replayed, "fields": fields}
+
+
+@click.command()
+@click.argument("query")
+@json_option
+def sql(query: str, as_json: bool) -> None:
+    """Run a read-only SQL query on the tables."""
+
+    async def action(client: "Client") -> list[dict[str, Any]]:
+        async with client.queries() as queries:
+            return await queries.sql(query)
+
+    rows = with_client(action)
+    print_json(rows) if as_json else print_table(rows, width=2000)
+
+
+@click.command()
+@json_option
+def rebuild(as_json: bool) -> None:
+    """Make every table again from the log."""
+    from ...projections.projector import Projector
+
+    count = with_client(lambda client: Projector(client.log, client.plan.database.stack).rebuild())
+    print_json({"events": count}) if as_json else click.echo(
+        f"Rebuilt the tables from {count} events."
+    )
+
+
+COMMANDS = [events, replay, sql, rebuild]

@@ -1,0 +1,107 @@
+"""Commands on the local stack: up, down, status, env, doctor and logs."""
+
+import shlex
+import sys
+
+import click
+
+from ...schemas.errors import BadInput, Unavailable
+from .connected import started
+from .output import json_option, print_json, print_table, printable
+
+
+@click.command()
+@json_option
+@click.pass_context
+def up(context: click.Context, as_json: bool) -> None:
+    """Start NATS, Postgres and the consumers."""
+    started()
+    context.invoke(status, as_json=as_json)
+
+
+@click.command()
+@json_option
+def down(as_json: bool) -> None:
+    """Stop the stack. Unfinished tasks go on at the next start."""
+    from ...ops import stack
+    from ...ops.home import Home
+
+    stopped = stack.down(Home.from_environment())
+    print_json({"stopped": stopped}) if as_json else click.echo(
+        "Stopped." if stopped else "Not running."
+    )
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """List the stack's processes."""
+    from ...ops import stack
+    from ...ops.home import Home
+
+    home = Home.from_environment()
+    rows = [{"name": p.name, "pid": p.pid, "restarts": p.restarts} for p in stack.processes(home)]
+    if as_json:
+        print_json({"home": str(home.root), "processes": rows})
+    else:
+        print_table(rows) if rows else click.echo("Not running. `rung up` starts the stack.")
+
+
+@click.command()
+@json_option
+def env(as_json: bool) -> None:
+    """Print a client's addresses, for `eval "$(rung env)"`."""
+    plan = started()
+    settings = {"RUNG_NATS_URL": plan.nats.client, "RUNG_DATABASE_URL": plan.database.client}
+    exports = "\n".join(f"export {name}={shlex.quote(value)}" for name, value in settings.items())
+    print_json(settings) if as_json else click.echo(exports)
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check this machine, and print the fix for each failure."""
+    from ...ops.doctor import Finding, examine
+    from ...ops.home import Home
+
+    findings: list[Finding] = []
+    for finding in examine(Home.from_environment()):
+        findings.append(finding)
+        if not as_json:
+            mark = click.style("ok  ", "green") if finding.ok else click.style("FAIL", "red")
+            fix = f"\n{'':<20}fix: {finding.fix}" if finding.fix else ""
+            click.echo(f"{mark}  " + printable(f"{finding.name:<13} {finding.detail}{fix}"))
+    healthy = all(finding.ok for finding in findings)
+    if as_json:
+        print_json({"ok": healthy, "checks": [vars(finding) for finding in findings]})
+    sys.exit(0 if healthy else Unavailable.exit_status)
+
+
+@click.command()
+@click.argument("process", required=False)
+@click.option(
+    "--lines", "-n", type=click.IntRange(1), default=100, show_default=True, help="How many."
+)
+@json_option
+def logs(process: str | None, lines: int, as_json: bool) -> None:
+    """Print the end of one process's log, or of all."""
+    from ...ops import logs
+    from ...ops.home import Home
+
+    home = Home.from_environment()
+    known = logs.names(home)
+    if process and process not in known:
+        raise BadInput(
+            f"no log for {process!r}", fix=f"there are: {', '.join(known) or 'none yet'}"
+        )
+    entries = logs.tail(home, [process] if process else known, lines)
+    if as_json:
+        return print_json(entries)
+    for entry in entries:
+        about = entry.get("work_id") or entry.get("task_id") or ""
+        line = "{time}  {process:<10}  {level:<7}  {message}".format_map(entry)
+        click.echo(printable(f"{line}  {about}").rstrip())
+    return None
+
+
+COMMANDS = [up, down, status, env, doctor, logs]

@@ -1,0 +1,65 @@
+"""A task's events, told as lines for people."""
+
+from ...consumers.dispatcher.state import Task
+from ...events.base import Event
+from ...events.calls import LlmFailed, LlmResponded, ModelLoaded, StepDispatched
+from ...events.gates import GateFinished
+from ...events.task import ReplyRefused, RungSkipped, StepFinished, TaskSubmitted
+from .output import one_line
+
+# A line's text, and its style in rich's words.
+Line = tuple[str, str]
+
+_VERDICT_STYLES = {"passed": "green", "failed": "red", "error": "yellow"}
+
+
+def tell(task: Task, event: Event) -> list[Line]:
+    """`task` is the state after the event."""
+    match event:
+        case TaskSubmitted():
+            return [(f"Task {event.task_id}: {one_line(event.objective)}", "bold")]
+        case StepDispatched():
+            return _dispatched(task, event)
+        case ModelLoaded():
+            return [_line("", f"loaded {event.model} in {event.duration_s:.1f} s", "dim")]
+        case LlmResponded():
+            cost = f"{event.output_tokens} tokens in {event.duration_s:.1f} s"
+            return [_line(_name(task, event.work_id), f"replied: {cost}", "dim")]
+        case LlmFailed():
+            return [_line(_name(task, event.work_id), f"no reply: {event.reason}", "red")]
+        case ReplyRefused():
+            return [_line(f"{event.step_id}.{event.attempt}", f"refused: {event.reason}", "red")]
+        case RungSkipped():
+            return [_line(event.step_id, f"skipped {event.reason}", "yellow")]
+        case GateFinished():
+            request = task.checks[event.work_id].request
+            name = f"{request.step_id}.{request.attempt}" if request.step_id else request.purpose
+            text = f"{event.gate} {event.status}: {event.summary}"
+            return [
+                _line(name, text, "dim" if name == "baseline" else _VERDICT_STYLES[event.status])
+            ]
+        case StepFinished() if len(task.steps) > 1:
+            return [_line(f"{event.step_id}.{event.attempt}", "finished the step", "green")]
+    return []
+
+
+def _dispatched(task: Task, call: StepDispatched) -> list[Line]:
+    earlier = [attempt.call for attempt in task.steps[call.step_id].attempts[: call.attempt - 1]]
+    lines: list[Line] = []
+    if earlier and earlier[-1].rung != call.rung:
+        lines.append(
+            _line(call.step_id, f"climbing from {earlier[-1].role} to {call.role}", "yellow")
+        )
+    how = f", to repair {call.step_id}.{call.repairs}" if call.repairs else ""
+    dropped = f"; no room for all of {', '.join(call.dropped)}" if call.dropped else ""
+    asking = f"asking {call.role} ({task.spec.roles[call.role].model.name}){how}{dropped}"
+    return [*lines, _line(_name(task, call.work_id), asking, "cyan")]
+
+
+def _name(task: Task, work_id: str) -> str:
+    call = task.calls[work_id].call
+    return f"{call.step_id}.{call.attempt}"
+
+
+def _line(name: str, text: str, style: str) -> Line:
+    return f"  {name:<9} {one_line(text, 400)}", style

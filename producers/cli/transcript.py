@@ -1,0 +1,42 @@
+"""Print a task's history after the fact."""
+
+import textwrap
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from ...consumers.dispatcher.state import evolve
+from ...events.base import Event
+from ...events.blobs import Blobs
+from ...events.calls import LlmResponded, Message, StepDispatched
+from ...events.gates import GateFinished
+from ...events.log import Log, task_subject
+from .output import printable
+from .story import tell
+
+
+async def print_transcript(log: Log, task_id: str, full: bool) -> None:
+    console = Console(highlight=False, soft_wrap=True)
+    task = None
+    for record in await log.read(task_subject(task_id)):
+        task = evolve(task, record.event)
+        assert task
+        for text, style in tell(task, record.event):
+            console.print(Text(text, style))
+        if full and (content := await _content(log.blobs, record.event)):
+            console.print(
+                Text(textwrap.indent(printable(content), " " * 12 + "| ", lambda _: True))
+            )
+
+
+async def _content(blobs: Blobs, event: Event) -> str:
+    match event:
+        case StepDispatched():
+            messages = msgspec.json.decode(await blobs.get(event.prompt), type=list[Message])
+            return "\n".join(f"[{message.role}]\n{message.content}" for message in messages)
+        case LlmResponded():
+            return await blobs.text_of(event.text)
+        case GateFinished():
+            return await blobs.text_of(event.output)
+    return ""

@@ -1,0 +1,1 @@
+"""Postgres tables that follow the log, and can be rebuilt from it."""

@@ -1,0 +1,88 @@
+"""Read the tables. This needs only psycopg, which keeps commands quick to start."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg.rows import dict_row
+
+from ..schemas.errors import BadInput, Unavailable
+
+STALL_S = 30
+POLL_S = 0.02
+
+Rows = list[dict[str, Any]]
+
+
+async def open_database(url: str) -> psycopg.AsyncConnection[Any]:
+    """Connect, waiting out a restart of the server."""
+    deadline = time.monotonic() + 10
+    while True:
+        try:
+            return await psycopg.AsyncConnection.connect(url, connect_timeout=5)
+        except psycopg.ProgrammingError:
+            raise BadInput("RUNG_DATABASE_URL is not a Postgres address") from None
+        except psycopg.OperationalError as error:
+            if time.monotonic() > deadline:
+                raise Unavailable(f"cannot reach Postgres: {error}".strip()) from None
+            await asyncio.sleep(0.2)
+
+
+class Queries:
+    def __init__(self, database: psycopg.AsyncConnection[Any]) -> None:
+        self._database = database
+
+    async def sql(self, query: str, parameters: Sequence[Any] | None = None) -> Rows:
+        try:
+            async with self._database.transaction(force_rollback=True):
+                cursor = self._database.cursor(row_factory=dict_row)
+                # A prepared query is a single statement, so it cannot leave the transaction.
+                await cursor.execute(query.encode(), parameters, prepare=True)
+                return await cursor.fetchall() if cursor.description else []
+        except psycopg.Error as error:
+            if self._database.broken:
+                raise Unavailable(f"lost the connection to Postgres: {error}") from None
+            raise BadInput(f"SQL: {error}") from None
+
+    async def caught_up(self, seq: int) -> None:
+        """Wait until the tables hold the event at `seq`, for as long as they make progress."""
+        seen, since = -1, time.monotonic()
+        while time.monotonic() - since < STALL_S:
+            rows: Rows = []
+            with suppress(BadInput):  # The projector may not have made its tables yet.
+                rows = await self.sql("SELECT seq, halted FROM rung_projection")
+            for row in rows:
+                if row["halted"]:
+                    raise Unavailable(
+                        f"the projector halted: {row['halted']}. "
+                        "To accept the log as it is now, run `rung rebuild`"
+                    )
+                if row["seq"] >= seq:
+                    return
+                if row["seq"] != seen:
+                    seen, since = row["seq"], time.monotonic()
+            await asyncio.sleep(POLL_S)
+        raise Unavailable("the tables are not following the log; see `rung logs projector`")
+
+    async def tasks(self, limit: int | None) -> Rows:
+        """The newest tasks, oldest first."""
+        rows = await self.sql(
+            """SELECT task_id, key, batch_id, objective, outcome, submitted_at, ended_at
+               FROM tasks ORDER BY submitted_at DESC LIMIT %s""",
+            [limit],
+        )
+        return rows[::-1]
+
+    async def task_ids(self, prefix: str) -> list[str]:
+        query = "SELECT task_id FROM tasks WHERE starts_with(task_id, %s) ORDER BY 1 LIMIT 5"
+        return [row["task_id"] for row in await self.sql(query, [prefix])]
+
+
+@asynccontextmanager
+async def reading(url: str) -> AsyncIterator[Queries]:
+    async with await open_database(url) as database:
+        await database.set_read_only(True)
+        yield Queries(database)

@@ -1,0 +1,148 @@
+"""The tables and views. Changing one rebuilds them all, so there are no migrations."""
+
+import hashlib
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.schema import CreateIndex, CreateTable
+
+metadata = MetaData()
+
+
+def _key(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _columns(kind: Any, names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names.split()]
+
+
+Time = DateTime(timezone=True)
+
+projection = Table(
+    "rung_projection",
+    metadata,
+    Column("seq", BigInteger),
+    *_columns(Text, "event_id fingerprint halted"),
+)
+events = Table(
+    "events",
+    metadata,
+    _key("seq", BigInteger),
+    *_columns(Text, "event_id type subject source"),
+    Column("task_id", Text, index=True),
+    *_columns(Text, "causation_id traceparent"),
+    Column("time", Time),
+    Column("data", postgresql.JSONB),
+)
+tasks = Table(
+    "tasks",
+    metadata,
+    _key("task_id"),
+    *_columns(Text, "key label batch_id objective task_type priority repo outcome reason"),
+    *_columns(Time, "submitted_at ended_at"),
+)
+steps = Table(
+    "steps",
+    metadata,
+    _key("task_id"),
+    _key("step_id"),
+    *_columns(Text, "action role"),
+    *_columns(Integer, "attempts won_by"),
+    Column("finished_at", Time),
+)
+llm_calls = Table(
+    "llm_calls",
+    metadata,
+    _key("work_id"),
+    Column("task_id", Text, index=True),
+    *_columns(Text, "step_id role"),
+    *_columns(Integer, "attempt rung"),
+    *_columns(BigInteger, "input_tokens output_tokens"),
+    Column("estimated", Boolean),
+    *_columns(Text, "status finish_reason error host"),
+    Column("duration_s", Double),
+    *_columns(Time, "dispatched_at finished_at"),
+)
+checks = Table(
+    "checks",
+    metadata,
+    _key("work_id"),
+    Column("task_id", Text, index=True),
+    *_columns(Text, "purpose step_id"),
+    Column("attempt", Integer),
+)
+verdicts = Table(
+    "verdicts",
+    metadata,
+    _key("work_id"),
+    _key("gate"),
+    *_columns(Text, "status summary host"),
+    Column("duration_s", Double),
+    Column("finished_at", Time),
+)
+model_loads = Table(
+    "model_loads",
+    metadata,
+    _key("seq", BigInteger),
+    *_columns(Text, "task_id role model file host"),
+    *_columns(Integer, "context_length threads"),
+    Column("duration_s", Double),
+    Column("loaded_at", Time),
+)
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    _key("checkpoint_id"),
+    Column("phase", Integer),
+    Column("sha256", Text),
+    Column("saved_at", Time),
+)
+evaluations = Table(
+    "evaluations",
+    metadata,
+    _key("seq", BigInteger),
+    *_columns(Text, "checkpoint_id metric"),
+    Column("value", Double),
+    Column("finished_at", Time),
+)
+
+VIEWS = {
+    "gate_results": """
+        SELECT work_id, task_id, purpose, step_id, attempt, gate, status,
+               status = 'passed' AS passed, summary, host, duration_s, finished_at
+        FROM checks JOIN verdicts USING (work_id)
+    """,
+    "quota_usage": """
+        SELECT role, per, date_trunc(per, dispatched_at, 'UTC') AS window_start,
+               count(*) AS requests,
+               coalesce(sum(input_tokens + output_tokens), 0)::bigint AS tokens
+        FROM llm_calls CROSS JOIN (VALUES ('minute'), ('hour'), ('day')) AS periods (per)
+        GROUP BY 1, 2, 3
+    """,
+}
+
+
+def definitions() -> list[str]:
+    """The statements that create everything."""
+    parts = [CreateTable(table) for table in metadata.sorted_tables]
+    indexes = [index for table in metadata.sorted_tables for index in table.indexes]
+    compiled = [
+        p.compile(dialect=postgresql.dialect()) for p in [*parts, *map(CreateIndex, indexes)]
+    ]
+    return [*map(str, compiled), *(f"CREATE VIEW {name} AS {sql}" for name, sql in VIEWS.items())]
+
+
+def fingerprint() -> str:
+    return hashlib.sha256("".join(sorted(definitions())).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""What people write: tasks, TaskIR, ArchitectureIR and the registry."""

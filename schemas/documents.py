@@ -1,0 +1,25 @@
+"""Tell the kinds of document apart by their fields."""
+
+from typing import Any
+
+from .architecture_ir import ArchitectureIR
+from .registry import Registry
+from .task import ShortTask
+from .task_ir import TaskIR
+
+Task = ShortTask | TaskIR
+
+_ONLY_IN_TASK_IR = {"plan", "agents", "escalation", "definition_of_done"}
+
+
+def parse_task(data: dict[str, Any], source: str) -> Task:
+    kind = TaskIR if _ONLY_IN_TASK_IR & data.keys() else ShortTask
+    return kind.parse(data, source)
+
+
+def parse_any(data: dict[str, Any], source: str) -> Task | ArchitectureIR | Registry:
+    if {"roles", "ladder", "runtime_defaults"} & data.keys():
+        return Registry.parse(data, source)
+    if {"modules", "repo_layout", "goals"} & data.keys():
+        return ArchitectureIR.parse(data, source)
+    return parse_task(data, source)

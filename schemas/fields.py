@@ -1,0 +1,110 @@
+"""The base of every schema, the field types they share, and their error messages."""
+
+import difflib
+import posixpath
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from .errors import BadInput
+
+MAX_PROBLEMS_SHOWN = 10
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    @classmethod
+    def parse(cls, data: dict[str, Any], source: str) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            problems = error.errors()[:MAX_PROBLEMS_SHOWN]
+            raise BadInput("\n".join(f"{source}: {_describe(p)}" for p in problems)) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_names(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = [spelling for item in cls.model_fields.items() for spelling in _spellings(*item)]
+        if cls.model_config.get("extra") == "forbid":
+            for name in data:
+                if name not in known and name != "$schema":
+                    context = {"name": name[:80], "advice": suggest(name, known)}
+                    raise PydanticCustomError("unknown_field", "unknown field{advice}", context)
+        # A field left blank counts as left out.
+        return {k: v for k, v in data.items() if v is not None and k != "$schema"}
+
+
+def _spellings(name: str, field: FieldInfo) -> list[str]:
+    if isinstance(field.validation_alias, AliasChoices):
+        return [str(choice) for choice in field.validation_alias.choices]
+    return [field.alias or name]
+
+
+def suggest(wrong: str, known: list[str]) -> str:
+    """The end of a message about a name that is not among the known ones."""
+    by_spelling = {name.lower(): name for name in known}
+    if close := difflib.get_close_matches(wrong[:200].lower(), by_spelling, n=1):
+        return f"; did you mean {by_spelling[close[0]]!r}?"
+    return f"; expected one of {', '.join(known)}" if 0 < len(known) <= 20 else ""
+
+
+def _describe(problem: ErrorDetails) -> str:
+    place = list(problem["loc"])
+    cause = problem["msg"].removeprefix("Value error, ")
+    match problem["type"]:
+        case "unknown_field":
+            place.append(problem.get("ctx", {})["name"])
+        case "missing":
+            cause = "this field is required"
+        case "model_type" | "dict_type":
+            cause = "expected fields with names and values"
+        case "literal_error":
+            cause = f"{cause}, not {str(problem['input'])[:80]!r}"
+    field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in place).removeprefix(".")
+    return f"{field}: {cause}" if field else cause
+
+
+def inside_repository(path: str) -> str:
+    """The one spelling of a path that stays inside the repository."""
+    clean = posixpath.normpath(path.strip().replace("\\", "/"))
+    parts = clean.split("/")
+    if clean.startswith("/") or parts[0] in ("..", "."):
+        raise ValueError(f"{path!r} must name a file inside the repository, by a relative path")
+    if ".git" in (part.lower() for part in parts):
+        raise ValueError(f"{path!r} is part of git's own folder")
+    if not clean.isprintable() or len(clean) > 1024 or max(len(p.encode()) for p in parts) > 255:
+        raise ValueError(f"{path[:80]!r} holds a control character or is too long for a path")
+    return clean
+
+
+def _test_id(test: str) -> str:
+    path, separator, name = test.strip().partition("::")
+    if path in (".", "./"):
+        return "."
+    return inside_repository(path) + separator + name
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Count = Annotated[int, Field(ge=1, le=10**12)]
+RepoPath = Annotated[str, AfterValidator(inside_repository)]
+TestId = Annotated[str, AfterValidator(_test_id)]
+OneOrMore = BeforeValidator(_as_list)

@@ -1,0 +1,156 @@
+"""Turn a JSON or YAML file into plain data, within stated limits."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .errors import BadInput
+
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 32
+MAX_VALUES = 100_000
+
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+_TOO_MANY = f"holds more than {MAX_VALUES:,} values"
+
+
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    if len(data) > limit:
+        raise BadInput(f"{path}: larger than the limit of {limit // 2**20} MiB")
+    return data
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    parse = parse_json if path.suffix.lower() == ".json" else parse_yaml
+    return parse(read_bytes(path), str(path))
+
+
+def parse_json(data: bytes, source: str) -> dict[str, Any]:
+    try:
+        return _checked(json.loads(data, object_pairs_hook=_without_repeats))
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise BadInput(f"{source}: {where}: not valid JSON: {error.msg}") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{source}: line {line}: not UTF-8; save the file as UTF-8") from None
+    except RecursionError:
+        raise BadInput(f"{source}: {_TOO_DEEP}") from None
+    except ValueError as error:
+        raise BadInput(f"{source}: {error}") from None
+
+
+def parse_yaml(data: bytes, source: str) -> dict[str, Any]:
+    try:
+        _check_yaml_size(data)
+        root = yaml.compose(data, Loader=yaml.CSafeLoader)
+        return _checked(root and _YamlValues().of(root))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        where = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        raise BadInput(f"{source}: {where}not valid YAML: {_yaml_problem(error, data)}") from None
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise BadInput(f"{source}: line {line}: {error.reason}; save it as UTF-8 text") from None
+    except ValueError as error:
+        raise BadInput(f"{source}: {error}") from None
+
+
+def _yaml_problem(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    problem = " ".join(filter(None, [error.context, error.problem]))
+    lines = data.splitlines()
+    line = lines[min(error.problem_mark.line, len(lines) - 1)] if error.problem_mark else b""
+    if line.lstrip(b" ").startswith(b"\t"):
+        return f"{problem}; indent with spaces, not tabs"
+    if "mapping values" in problem:
+        return f"{problem}; check the indentation, and quote any text that holds ': '"
+    return problem
+
+
+def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise ValueError(f"the field {name!r} appears twice")
+        fields[name] = value
+    return fields
+
+
+def _checked(document: Any) -> dict[str, Any]:
+    if document is None:
+        raise ValueError("empty")
+    if not isinstance(document, dict):
+        found = "a list" if isinstance(document, list) else "a single value"
+        raise ValueError(f"expected fields with names and values, but found {found}")
+    waiting: list[tuple[Any, int]] = [(document, 1)]
+    count = 0
+    while waiting:
+        value, depth = waiting.pop()
+        if isinstance(value, dict | list):
+            count += len(value)
+            if depth > MAX_DEPTH or count > MAX_VALUES:
+                raise ValueError(_TOO_DEEP if depth > MAX_DEPTH else _TOO_MANY)
+            inner = [*value, *value.values()] if isinstance(value, dict) else value
+            waiting += [(item, depth + 1) for item in inner]
+        elif isinstance(value, str):
+            value.encode()  # JSON can spell half a surrogate pair, which is no text.
+    return document
+
+
+def _check_yaml_size(data: bytes) -> None:
+    """Refuse before composing, which recurses in C and keeps every node."""
+    depth = 0
+    for count, event in enumerate(yaml.parse(data, Loader=yaml.CSafeLoader)):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH or count > 3 * MAX_VALUES:
+            raise ValueError(_TOO_DEEP if depth > MAX_DEPTH else _TOO_MANY)
+
+
+class _YamlValues:
+    """Builds values from nodes, counting what aliases expand to.
+
+    Scalars stay text and the schema gives them their type, so `key: 017` is not the number 15
+    and `objective: no` is not false.
+    """
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._characters = 0
+
+    def of(self, node: yaml.Node, depth: int = 1) -> Any:
+        self._count += 1
+        if self._count > MAX_VALUES or self._characters > MAX_BYTES:
+            raise ValueError(f"{_TOO_MANY} or {MAX_BYTES // 2**20} MiB, with its aliases expanded")
+        if isinstance(node, yaml.ScalarNode):
+            self._characters += len(node.value)
+            return None if node.tag.endswith(":null") else node.value
+        if depth > MAX_DEPTH:
+            raise ValueError(_TOO_DEEP)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.of(item, depth + 1) for item in node.value]
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for name, child in node.value:
+            line = name.start_mark.line + 1
+            if not isinstance(name, yaml.ScalarNode):
+                raise ValueError(f"line {line}: a field's name must be text")
+            if name.value in own:
+                raise ValueError(f"line {line}: the field {name.value!r} appears twice")
+            value = self.of(child, depth + 1)
+            if not name.tag.endswith(":merge"):
+                own[name.value] = value
+                continue
+            for other in value if isinstance(value, list) else [value]:
+                if not isinstance(other, dict):
+                    raise ValueError(f"line {line}: '<<' takes a mapping")
+                merged = other | merged
+        return merged | own

@@ -1,0 +1,62 @@
+"""The short form of a task, and the fields that it shares with TaskIR."""
+
+from pathlib import PurePosixPath
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from .fields import Count, OneOrMore, RepoPath, Schema, TestId, Words
+
+MAX_OBJECTIVE_CHARACTERS = 100_000
+
+Priority = Literal["interactive", "batch"]
+TaskType = Literal["chat", "doc", "code", "ingest", "manage"]
+# Cheapest first, which is the order in which they run.
+GateName = Literal[
+    "schema",
+    "format",
+    "lint",
+    "shellcheck",
+    "build",
+    "typecheck",
+    "unit",
+    "integration",
+    "security",
+    "bench",
+]
+
+
+class Budget(Schema):
+    calls: Count | None = None
+    tokens: Count | None = None
+
+
+class TaskFields(Schema):
+    objective: Annotated[Words, StringConstraints(max_length=MAX_OBJECTIVE_CHARACTERS)]
+    repo: Words | None = None
+    sources: dict[RepoPath, str] | None = None
+    python: Words | None = None
+    tests: Annotated[list[TestId], OneOrMore] = Field(default=[], max_length=1000)
+    key: Annotated[Words, StringConstraints(max_length=500)] | None = None
+    budget: Budget = Budget()
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.repo and self.sources is not None:
+            raise ValueError("give either `repo` or `sources`, not both")
+        for path in self.sources or {}:
+            for folder in map(str, PurePosixPath(path).parents):
+                if folder in (self.sources or {}):
+                    raise ValueError(f"sources: {folder} is both a file and a folder")
+        return self
+
+
+class ShortTask(TaskFields):
+    files: Annotated[list[RepoPath], OneOrMore] = Field(default=[], max_length=100)
+    gates: Annotated[list[GateName], OneOrMore] = []
+    priority: Priority = "interactive"
+    task_type: TaskType = "code"
+
+
+class Cancel(Schema):
+    task_id: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{20}$")]
