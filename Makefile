@@ -7,7 +7,7 @@ demo: install  ## Have a small local model repair a sample project
 	$(BIN)/rung demo
 
 test: install  ## Run the tests, on real NATS, Postgres, bubblewrap and one real model
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install  ## Check format, lint, types and the import rules
 	$(BIN)/ruff format --check

@@ -1,5 +1,8 @@
 """Gather what a model should know for one attempt."""
 
+import re
+from dataclasses import replace
+
 from ...events.calls import LlmResponded
 from ...events.gates import GateFinished
 from ...events.pinned import Step
@@ -8,23 +11,32 @@ from ..parts.edits.texts import is_binary, plain
 from ..parts.projects import is_test_file
 from ..parts.prompts.render import Brief
 from ..parts.snapshots.store import Tree
+from .decide import Call
 from .state import Attempt, Task
 
 MAX_REFERENCES = 20
 
 
-async def brief_for(task: Task, step: Step, tree: Tree, repairs: Attempt | None) -> Brief:
+async def brief_for(task: Task, call: Call, tree: Tree) -> Brief:
+    progress = task.steps[call.step_id]
+    step, repairs = progress.step, progress.attempt(call.repairs) if call.repairs else None
     targets = {path: await tree.read(path) for path in step.writes}
     files = await files_to_read(task, step, tree)
-    return Brief(
+    brief = Brief(
         objective=task.spec.objective,
         action=step.action,
         notes=task.spec.notes,
         targets={path: None if data is None else plain(data) for path, data in targets.items()},
         references=await _notes(task, step, tree) | {p: plain(data) for p, data in files.items()},
+        problem=await _problem(tree, repairs) if repairs else "",
+    )
+    # A small model copies any traceback or wrong reply that it is shown.
+    if step.ladder[call.rung].retry == "sample":
+        return replace(brief, focus=_focus(brief))
+    return replace(
+        brief,
         failing=await _output(tree, _failing_now(task, step)),
         reply=await answer_of(tree, repairs) if repairs and not was_cut_off(repairs) else "",
-        problem=await _problem(tree, repairs) if repairs else "",
     )
 
 
@@ -48,6 +60,14 @@ def was_cut_off(attempt: Attempt) -> bool:
 async def answer_of(tree: Tree, attempt: Attempt) -> str:
     assert isinstance(attempt.result, LlmResponded)
     return answer_in(await tree.blobs.text_of(attempt.result.text))
+
+
+def _focus(brief: Brief) -> list[str]:
+    """The functions that the task names, or the only one there is."""
+    code = "".join(text or "" for path, text in brief.targets.items() if path.endswith(".py"))
+    functions = list(dict.fromkeys(re.findall(r"^\s*(?:async )?def (\w+)", code, re.MULTILINE)))
+    words = set(re.findall(r"\w+", brief.action))
+    return [name for name in functions if name in words or len(functions) == 1]
 
 
 def _under(name: str, paths: list[str]) -> list[str]:

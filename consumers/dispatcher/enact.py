@@ -54,9 +54,7 @@ async def _call(task: Task, call: Call, blobs: Blobs) -> StepDispatched | RungSk
     role_name = step.ladder[call.rung].role
     role = spec.roles[role_name]
     tree = (await Tree.open(blobs, spec.snapshot)).edited(task.edits_before(step))
-    brief = await brief_for(
-        task, step, tree, progress.attempt(call.repairs) if call.repairs else None
-    )
+    brief = await brief_for(task, call, tree)
 
     room = min(role.model.context_length, call.tokens_left or role.model.context_length)
     code_tokens = sum(count_tokens(text or "") for text in brief.targets.values())

@@ -62,7 +62,7 @@ def _blocks_by_file(blocks: list[Block], scope: Scope) -> dict[str, list[Block]]
             if _squeezed(block.code) not in _squeezed(plain(scope.shown.get(path, b""))):
                 allowed = ", ".join(scope.writable)
                 raise Refusal(f"You may not change or create {path}. Change only {allowed}.")
-        else:
+        elif not _is_echo(block, scope):
             bare.append(block)
     for block in bare:
         if path := _only_fit(block, scope, named):
@@ -72,6 +72,10 @@ def _blocks_by_file(blocks: list[Block], scope: Scope) -> dict[str, list[Block]]
 
 def _order(block: Block, blocks: list[Block]) -> int:
     return max(i for i, whole in enumerate(blocks) if whole.code.endswith(block.code))
+
+
+def _is_echo(block: Block, scope: Scope) -> bool:
+    return any(_squeezed(block.code) == _squeezed(plain(shown)) for shown in scope.shown.values())
 
 
 def _is_passing_mention(label: Label, path: str, block: Block, scope: Scope) -> bool:

@@ -27,7 +27,7 @@ def _place(numbered: tuple[int, tuple[int, int, list[str]]]) -> tuple[int, int, 
 
 
 def _keeps_header(old: Source, new: Source) -> bool:
-    return new.lines[0].startswith("#") or not old.lines[0].startswith("#")
+    return "".join(new.lines).startswith("#") or not old.lines[0].startswith("#")
 
 
 def _is_whole(old: list[ast.stmt], new: list[ast.stmt], reply: Source, instruction: str) -> bool:

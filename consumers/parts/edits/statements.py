@@ -37,7 +37,7 @@ class Source:
 
 def parse(text: str) -> Source:
     """Parse a file, or a part of one that is indented."""
-    lines = lines_in(text if text.endswith("\n") else text + "\n")
+    lines = lines_in(text if text.endswith("\n") or not text else text + "\n")
     code = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
     indented = bool(code) and code[0][0] in " \t"
     with warnings.catch_warnings(action="ignore"):

@@ -24,6 +24,8 @@ class Brief:
     targets: dict[str, str | None]
     references: dict[str, str] = field(default_factory=dict)
     failing: str = ""
+    # The only functions to ask for.
+    focus: list[str] = field(default_factory=list)
     # The attempt to repair, and what was wrong with it.
     reply: str = ""
     problem: str = ""

@@ -1,0 +1,63 @@
+import pytest
+from command import Rung
+from hypothesis import settings
+from samples import SOURCES, write
+from scripted import ScriptedModels
+
+from rung.events.connection import connect
+from rung.events.log import Log
+from rung.ops import stack
+from rung.ops.home import Home
+from rung.ops.plan import read_plan
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_home(tmp_path_factory):
+    """One real stack for all tests that do it no harm."""
+    home = tmp_path_factory.mktemp("home")
+    started = Rung(home, home)("up")
+    assert started.status == 0, started.err
+    yield home
+    stack.down(Home(home))
+
+
+@pytest.fixture
+def project(tmp_path):
+    return write(tmp_path / "project", SOURCES)
+
+
+@pytest.fixture
+def models():
+    server = ScriptedModels()
+    yield server
+    server.stop()
+
+
+def _command(home, project, models):
+    command = Rung(home, project, {"RUNG_REGISTRY": str(project.parent / "registry.yaml")})
+    command.use(models.url, small=2, large=1)
+    return command
+
+
+@pytest.fixture
+def rung(shared_home, project, models):
+    return _command(shared_home, project, models)
+
+
+@pytest.fixture
+def own_rung(tmp_path, project, models):
+    """The command with a home of its own, for tests that stop or damage the stack."""
+    home = tmp_path / "a home with spaces"
+    yield _command(home, project, models)
+    stack.down(Home(home))
+
+
+@pytest.fixture
+async def log(shared_home):
+    async with connect(
+        read_plan(Home(shared_home)).nats.stack, "test", patience_s=10
+    ) as connection:
+        yield Log(connection)

@@ -1,0 +1,54 @@
+"""A small project, replies about it, and tasks, for many tests."""
+
+import time
+
+CALC = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n"
+FIXED = CALC.replace("a - b", "a + b")
+TEST_CALC = (
+    "from calc import add, double\n\n\n"
+    "def test_add():\n    assert add(2, 3) == 5\n\n\n"
+    "def test_double():\n    assert double(4) == 8\n"
+)
+SOURCES = {"calc.py": CALC, "test_calc.py": TEST_CALC}
+FIX_ADD = ("run", "Fix add", "--file", "calc.py", "--test", "test_calc.py")
+
+
+def block(code, path="", language="python"):
+    return f"{path}\n```{language}\n{code}```\n".lstrip()
+
+
+RIGHT = block(FIXED)
+WRONG = block(CALC.replace("a - b", "a * b"))
+
+
+def step(id, outputs, **fields):
+    outputs = [outputs] if isinstance(outputs, str) else outputs
+    return {"id": id, "actor": "coder", "action": f"Do {id}", "outputs": outputs} | fields
+
+
+def task_ir(*steps, parallelism=None, **fields):
+    return {
+        "task_type": "code",
+        "priority": "interactive",
+        "objective": "Carry out the plan",
+        "agents": [{"tier": "B", "role": "coder"}],
+        "plan": {"steps": list(steps) or [step("S1", "calc.py")], "parallelism": parallelism},
+        "gates": ["schema", "unit"],
+        "definition_of_done": ["The tests pass"],
+        "escalation": {"max_level": "B3", "on_second_failure": False},
+    } | fields
+
+
+def write(root, files):
+    for path, content in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return root
+
+
+def eventually(condition, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+    return value

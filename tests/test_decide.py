@@ -1,0 +1,257 @@
+"""Each test reads: this history, then this decision."""
+
+from functools import reduce
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rung.consumers.dispatcher.decide import Call, End, FinishStep, ReadReply, RunGates, decide
+from rung.consumers.dispatcher.state import evolve
+from rung.events.base import Blob
+from rung.events.calls import LlmFailed, LlmResponded, StepDispatched
+from rung.events.gates import GateFinished, GatesRequested
+from rung.events.pinned import Budget, Environment, Gate, Limit, Model, Role, Rung, Step
+from rung.events.task import (
+    CancelRequested,
+    CandidateMade,
+    ReplyRefused,
+    RungSkipped,
+    StepFinished,
+    TaskSubmitted,
+)
+
+BLOB = Blob("0" * 64, 1)
+ROLE = Role(model=Model(name="m", context_length=1000), pool="p", temperature=0, spare_tokens=9)
+
+
+def ladder(attempts=2, samples=1, retry="alternate"):
+    return [
+        Rung(role=r, attempts=attempts, samples=samples, retry=retry) for r in ("small", "large")
+    ]
+
+
+def a_step(id="S1", **fields):
+    return Step(**{"id": id, "action": "", "ladder": ladder(), "writes": [f"{id}.py"]} | fields)
+
+
+def submitted(*steps, **fields):
+    return TaskSubmitted(
+        task_id="t",
+        objective="",
+        task_type="code",
+        priority="batch",
+        snapshot=BLOB,
+        environment=Environment(
+            python="", mounts=[], site_packages=[], user_base=None, fingerprint=""
+        ),
+        steps=list(steps) or [a_step()],
+        gates=[Gate(name="unit", tool="pytest")],
+        roles={"small": ROLE, "large": ROLE},
+        slots={},
+        seed=1,
+        rules=1,
+        **fields,
+    )
+
+
+def work(id, rung=0):
+    return {"task_id": "t", "work_id": id, "pool": "p", "priority": "batch", "rung": rung}
+
+
+def called(n, rung=0, repairs=None, step="S1"):
+    sampling = {"prompt_tokens": 50, "max_tokens": 250, "temperature": 0, "seed": 1}
+    return StepDispatched(
+        **work(f"{step}/{n}", rung),
+        **sampling,
+        step_id=step,
+        attempt=n,
+        role="large" if rung else "small",
+        repairs=repairs,
+        prompt=BLOB,
+        dropped=[],
+        timeout_s=None,
+    )
+
+
+def replied(n, step="S1"):
+    usage = {"input_tokens": 50, "output_tokens": 50, "host": "h", "duration_s": 1}
+    return LlmResponded("t", f"{step}/{n}", text="", finish_reason="stop", **usage)
+
+
+def no_reply(n, cause, step="S1"):
+    return LlmFailed("t", f"{step}/{n}", cause=cause, reason="silence", host="h", duration_s=1)
+
+
+def made(n, step="S1"):
+    return CandidateMade("t", step_id=step, attempt=n, edits={f"{step}.py": BLOB})
+
+
+def requested(purpose, step=None, n=None):
+    return GatesRequested(
+        **work(f"{purpose}/{step}/{n}"), purpose=purpose, step_id=step, attempt=n, edits={}
+    )
+
+
+def verdict(work_id, status, fixed=()):
+    fields = {"gate": "unit", "summary": "so", "last": True, "host": "h", "duration_s": 1}
+    return GateFinished("t", work_id, status=status, fixed=list(fixed), **fields)
+
+
+def checked(status, purpose="final", step=None, n=None, fixed=()):
+    request = requested(purpose, step, n)
+    return [request, verdict(request.work_id, status, fixed)]
+
+
+def judged(n, status, fixed=()):
+    return [replied(n), made(n), *checked(status, "final", "S1", n, fixed)]
+
+
+def failed(n, **call):
+    return [called(n, **call), *judged(n, "failed")]
+
+
+def finished(n=1, step="S1"):
+    return StepFinished("t", [], step_id=step, attempt=n)
+
+
+def done(step):
+    return [called(1, step=step), replied(1, step), made(1, step), finished(1, step)]
+
+
+def after(task, *events):
+    return decide(reduce(evolve, [task, *checked("failed", "baseline"), *events], None))
+
+
+def test_the_gates_run_once_before_the_first_call():
+    task = evolve(None, submitted())
+    assert decide(task) == RunGates("baseline")
+    assert decide(evolve(task, requested("baseline"))) is None
+    assert after(submitted()) == Call("S1", 0)
+
+
+def test_a_baseline_that_cannot_run_ends_the_task_before_any_call():
+    task = reduce(evolve, [submitted(), *checked("error", "baseline")], None)
+    assert decide(task) == End("environment", "unit: so")
+
+
+def test_a_reply_is_read_then_judged_then_wins():
+    assert after(submitted(), called(1)) is None
+    assert after(submitted(), called(1), replied(1)) == ReadReply("S1", 1)
+    assert after(submitted(), called(1), replied(1), made(1)) == RunGates("final", "S1", 1)
+    assert after(submitted(), called(1), *judged(1, "passed")) == FinishStep("S1", 1)
+
+
+def test_only_a_fixed_test_makes_a_task_verified():
+    assert (
+        after(submitted(), called(1), *judged(1, "passed", ["x"]), finished()).outcome == "verified"
+    )
+    assert after(submitted(), called(1), *judged(1, "passed"), finished()).outcome == "untested"
+
+
+def test_a_rung_alternates_repairs_and_fresh_samples():
+    task = submitted(a_step(ladder=ladder(attempts=4)))
+    assert after(task, *failed(1)) == Call("S1", 0, repairs=1)
+    assert after(task, *failed(1), *failed(2, repairs=1)) == Call("S1", 0)
+
+
+def test_a_sampling_rung_hears_only_why_a_reply_was_refused():
+    task = submitted(a_step(ladder=ladder(retry="sample")))
+    refused = ReplyRefused("t", step_id="S1", attempt=1, reason="no code")
+    assert after(task, *failed(1)) == Call("S1", 0)
+    assert after(task, called(1), replied(1), refused) == Call("S1", 0, repairs=1)
+
+
+def test_a_step_climbs_when_its_rung_is_spent_and_fails_at_the_top():
+    assert after(submitted(), *failed(1), *failed(2)) == Call("S1", 1)
+    spent = [*failed(1), *failed(2), *failed(3, rung=1), *failed(4, rung=1)]
+    assert after(submitted(), *spent) == End("failed", "the ladder ran out; S1: large: unit: so")
+
+
+def test_a_step_climbs_past_a_rung_whose_window_is_too_small():
+    assert after(submitted(), RungSkipped("t", step_id="S1", rung=0, reason="big")) == Call("S1", 1)
+
+
+def test_only_a_failure_of_the_model_climbs():
+    task = submitted(a_step(ladder=ladder(attempts=1)))
+    assert after(task, called(1), no_reply(1, "model")) == Call("S1", 1)
+    assert after(task, called(1), no_reply(1, "environment")).outcome == "environment"
+    assert after(task, called(1), *judged(1, "error")).outcome == "environment"
+
+
+def test_samples_fly_together_and_the_climb_waits_for_the_last():
+    task = submitted(a_step(ladder=ladder(samples=2)))
+    assert after(task, called(1)) == Call("S1", 0)
+    assert after(task, called(1), called(2), *judged(2, "failed")) is None
+    assert after(task, called(1), called(2), *judged(2, "passed")) == FinishStep("S1", 2)
+
+
+def test_a_budget_of_calls_lets_the_last_one_finish():
+    task = submitted(a_step(ladder=ladder(samples=2)), budget=Budget(calls=1))
+    assert after(task, called(1)) is None
+    assert "budget of 1 calls" in after(task, *failed(1)).reason
+
+
+def test_a_budget_of_tokens_counts_calls_in_flight_at_their_most():
+    task = submitted(a_step(ladder=ladder(samples=2, retry="sample")), budget=Budget(tokens=200))
+    assert after(task, called(1)) is None
+    assert after(task, *failed(1)) == Call("S1", 0, tokens_left=100)
+    assert "budget of 200 tokens" in after(task, *failed(1), *failed(2)).reason
+
+
+def test_steps_wait_for_their_dependencies_and_their_group():
+    steps = [a_step("S1"), a_step("S2"), a_step("S3", after=["S1"])]
+    assert after(submitted(*steps), called(1)) == Call("S2", 0)
+    assert after(submitted(*steps, limits=[Limit(["S1", "S2"], 1)]), called(1)) is None
+    assert after(submitted(*steps), *done("S1"), called(1, step="S2")) == Call("S3", 0)
+
+
+def test_finished_steps_are_judged_together_and_repaired_if_they_fail():
+    task = submitted(a_step("S1"), a_step("S2"), repair=a_step("repair", after=["S1", "S2"]))
+    both = [*done("S1"), *done("S2")]
+    assert after(task, *both) == RunGates("final")
+    assert after(task, *both, *checked("passed", fixed=["x"])).outcome == "verified"
+    assert after(task, *both, *checked("failed")) == Call("repair", 0)
+
+
+def test_cancelling_ends_a_task_even_with_a_winner_at_hand():
+    assert (
+        after(submitted(), called(1), *judged(1, "passed"), CancelRequested("t")).outcome
+        == "cancelled"
+    )
+
+
+@given(st.data(), st.integers(1, 3), st.integers(1, 3), st.none() | st.integers(1, 9))
+def test_whatever_comes_back_in_whatever_order_a_task_ends_within_its_limits(
+    data, attempts, samples, calls
+):
+    rungs = ladder(attempts, samples)
+    steps = [a_step(id, ladder=rungs, gated=data.draw(st.booleans())) for id in ("S1", "S2", "S3")]
+    limits, repair = [Limit(["S1", "S2", "S3"], 2)], a_step("repair", ladder=rungs)
+    task = evolve(None, submitted(*steps, limits=limits, repair=repair, budget=Budget(calls=calls)))
+    while not isinstance(decision := decide(task), End):
+        match decision:
+            case Call(step, rung, repairs):
+                event = called(len(task.steps[step].attempts) + 1, rung, repairs, step)
+            case ReadReply(step, n):
+                event = made(n, step)
+            case RunGates(purpose, step, n):
+                event = requested(purpose, step, n)
+            case FinishStep(step, n):
+                event = finished(n, step)
+            case None:
+                assert task.open_work, "the task waits for nothing"
+                work_id = data.draw(st.sampled_from(task.open_work))
+                if attempt := task.calls.get(work_id):
+                    n, step = attempt.number, attempt.call.step_id
+                    event = data.draw(
+                        st.sampled_from([replied(n, step), no_reply(n, "model", step)])
+                    )
+                else:
+                    event = verdict(work_id, data.draw(st.sampled_from(["passed", "failed"])))
+        evolve(task, event)
+        assert len(task.calls) <= (calls or 99)
+        assert sum(progress.running for progress in task.steps.values()) <= 2
+        for progress in task.steps.values():
+            assert len(progress.open_work) <= samples
+            assert len(progress.attempts) <= 2 * attempts
+    assert (decision.outcome == "untested") == all(p.winner for p in task.steps.values())

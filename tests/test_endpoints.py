@@ -1,0 +1,79 @@
+"""What OpenAI-compatible servers really send."""
+
+import httpx
+import pytest
+from samples import FIX_ADD, RIGHT
+from scripted import Say
+
+from rung.consumers.inference import chat
+from rung.schemas.errors import Unavailable
+
+
+@pytest.fixture
+def ask(models, monkeypatch):
+    monkeypatch.setattr(chat, "RETRY_WAITS_S", (0, 0))
+
+    async def ask(*replies):
+        async def ignore(_):
+            pass
+
+        models.script(m=list(replies))
+        async with httpx.AsyncClient(base_url=models.url, trust_env=False) as http:
+            return await chat.complete(http, {"model": "m", "messages": [], "seed": 1}, ignore)
+
+    return ask
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+async def test_a_reply_arrives_whole_streamed_or_not(ask, streamed):
+    assert await ask(Say("a\u2028b\nc", streamed=streamed)) == chat.Reply(
+        "a\u2028b\nc", "stop", 100, 20
+    )
+
+
+async def test_a_passing_fault_is_tried_again(ask):
+    assert (await ask(Say("loading", status=503), "ok")).text == "ok"
+
+
+async def test_an_option_that_the_server_refuses_is_left_out(ask, models):
+    await ask(Say("unknown field stream_options", status=400), "ok")
+    assert models.requests[1].body.keys() == {"model", "messages", "seed", "stream"}
+
+
+@pytest.mark.parametrize(
+    ("say", "message"),
+    [
+        (Say(RIGHT, error_in_stream=True), "out of memory"),
+        (Say(RIGHT, finish_reason=None), "broke off"),
+        (Say("no such model", status=404), "404.*no such model"),
+    ],
+)
+async def test_part_of_a_reply_is_never_a_reply(ask, say, message):
+    with pytest.raises(Unavailable, match=message):
+        await ask(say)
+
+
+def test_a_reply_cut_off_at_the_token_limit_is_never_applied_and_the_next_try_differs(rung, models):
+    rung.use(models.url, model={"context_length": 32768}, small=2)
+    models.script(small=[Say(RIGHT, finish_reason="length"), RIGHT])
+    assert rung.json(*FIX_ADD)["outcome"] == "verified"
+    first, second = models.requests
+    assert second.body["max_tokens"] > first.body["max_tokens"]
+    assert "token limit" in second.prompt
+
+
+def test_usage_that_the_server_leaves_out_is_counted(rung, models):
+    models.script(small=Say(RIGHT, usage=False))
+    (reply,) = rung.data(rung.json(*FIX_ADD)["task_id"], "llm.responded")
+    assert reply["estimated"] and reply["input_tokens"] > reply["output_tokens"] > 10
+
+
+def test_a_key_exported_after_the_start_is_sent_but_never_recorded(rung, models):
+    rung.use(models.url, model={"api_key_env": "CODER_KEY"}, small=1)
+    assert "CODER_KEY is not set" in rung.json(*FIX_ADD)["reason"]
+    rung.env["CODER_KEY"] = "sk-very-private"
+    models.script(small=Say("wrong key sk-very-private", status=401))
+    assert "401" in rung.json(*FIX_ADD)["reason"]
+    assert models.requests[0].headers["Authorization"] == "Bearer sk-very-private"
+    kept = [path for name in ("nats", "logs", "setups") for path in (rung.home / name).rglob("*")]
+    assert not any(b"sk-very-private" in path.read_bytes() for path in kept if path.is_file())

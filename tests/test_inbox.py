@@ -1,0 +1,39 @@
+"""Any NATS client, with nothing of rung's but the address."""
+
+import asyncio
+import json
+
+import nats
+from samples import RIGHT, SOURCES
+
+TASK = {"objective": "Fix add", "sources": SOURCES, "files": ["calc.py"], "tests": ["test_calc.py"]}
+
+
+async def test_plain_json_in_the_inbox_is_answered_in_the_log(own_rung, models):
+    models.script(small=RIGHT, other=RIGHT)
+    client = await nats.connect(own_rung.json("env")["RUNG_NATS_URL"])
+    heard = await client.subscribe("rung.log.>")
+
+    async def send(letter, until):
+        await client.publish(
+            "rung.inbox.task", letter if isinstance(letter, bytes) else json.dumps(letter).encode()
+        )
+        async with asyncio.timeout(60):
+            async for message in heard.messages:
+                if message.headers["ce-type"] == f"rung.task.{until}.v1":
+                    return json.loads(message.data)
+        return None
+
+    assert "not valid JSON" in (await send(b"{nope", "rejected"))["reason"]
+    local = await send({"objective": "Read it", "repo": "/etc", "key": "k"}, "rejected")
+    assert (local["key"], "no local path" in local["reason"]) == ("k", True)
+    forged = {"snapshot": {"sha256": ">", "size": 1}, "setup": "../access.json"}
+    assert "no such set-up" in (await send(TASK | {"checkout": forged}, "rejected"))["reason"]
+
+    ended = await send(TASK | {"key": "k"}, "ended")
+    assert (ended["task_id"], ended["outcome"]) == (local["task_id"], "verified")
+
+    own_rung.use(models.url, other=1)
+    await send(TASK, "ended")
+    assert models.asked() == ["small", "other"], "an edited registry applies from the next task"
+    await client.close()

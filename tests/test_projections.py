@@ -1,0 +1,78 @@
+import uuid
+
+import psycopg
+import pytest
+from samples import FIX_ADD, RIGHT, WRONG
+
+from rung.events.base import Blob
+from rung.events.training import CheckpointSaved, EvaluationFinished
+from rung.ops.home import Home
+from rung.ops.plan import read_plan
+from rung.projections.projector import Projector
+from rung.schemas.errors import Unavailable
+
+VIEWS = "tasks steps llm_calls gate_results model_loads quota_usage checkpoints evaluations events"
+
+
+def every_row(rung):
+    rung("list")  # Waits for the projector.
+    with psycopg.connect(rung.json("env")["RUNG_DATABASE_URL"]) as database:
+        return {v: sorted(database.execute(f"SELECT v::text FROM {v} v")) for v in VIEWS.split()}
+
+
+async def test_after_a_rebuild_every_view_holds_the_same_rows(rung, models, log):
+    models.script(small=["\0\n" + WRONG], large=RIGHT)
+    task_id, name = rung.json(*FIX_ADD)["task_id"], uuid.uuid4().hex
+    saved = await log.append(
+        name, CheckpointSaved(checkpoint_id=name, phase=2, weights=Blob("0", 0)), expected=0
+    )
+    await log.append(
+        name, EvaluationFinished(checkpoint_id=name, metric="m", value=0.5), expected=saved.seq
+    )
+
+    calls = rung.sql(
+        f"SELECT role, input_tokens FROM llm_calls WHERE task_id = '{task_id}' ORDER BY attempt"
+    )
+    assert calls == [{"role": role, "input_tokens": 100} for role in ("small", "small", "large")]
+    verdicts = f"SELECT passed FROM gate_results WHERE task_id = '{task_id}' AND gate = 'unit' ORDER BY finished_at"
+    assert [row["passed"] for row in rung.sql(verdicts)] == [False, False, False, True]
+    assert rung.sql(f"SELECT role, won_by FROM steps WHERE task_id = '{task_id}'") == [
+        {"role": "large", "won_by": 3}
+    ]
+
+    before = every_row(rung)
+    assert all(rows for view, rows in before.items() if view != "model_loads")
+    with psycopg.connect(read_plan(Home(rung.home)).database.stack) as database:
+        database.execute("DELETE FROM llm_calls; DROP TABLE tasks")
+    assert rung("rebuild").status == 0
+    assert every_row(rung) == before
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DELETE FROM events",
+        "COMMIT; DELETE FROM events",
+        "CREATE TEMP TABLE t (a int)",
+        "SELECT pg_read_file('PG_VERSION')",
+        "SELEC",
+    ],
+)
+def test_sql_only_reads(rung, query):
+    done = rung("sql", query)
+    assert (done.status, done.err.startswith("rung: SQL: ")) == (2, True)
+
+
+def test_sql_gives_json_its_own_types(rung):
+    query = "SELECT sum(2::bigint) AS n, 0.5 AS x, '50%' AS s, '2026-01-02'::date AS d, NULL AS z"
+    assert rung.sql(query) == [{"n": 2, "x": 0.5, "s": "50%", "d": "2026-01-02", "z": None}]
+
+
+async def test_tables_that_rung_did_not_make_are_never_dropped(shared_home, log):
+    url = read_plan(Home(shared_home)).database.stack
+    with psycopg.connect(url, autocommit=True) as database:
+        database.execute("CREATE DATABASE theirs")
+    with psycopg.connect(theirs := url.removesuffix("rung") + "theirs") as database:
+        database.execute("CREATE TABLE events (mine text)")
+    with pytest.raises(Unavailable, match="'events' that rung did not make"):
+        await Projector(log, theirs).rebuild()

@@ -1,0 +1,69 @@
+import json
+
+import pytest
+
+from rung.schemas.documents import parse_task
+from rung.schemas.errors import BadInput
+from rung.schemas.reading import MAX_BYTES, read_document
+
+YAML = "objective: |\n  Fix add\n  and sub\nfiles: [calc.py]\n"
+TASK = {"objective": "Fix add\nand sub\n", "files": ["calc.py"]}
+
+
+def read(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_document(tmp_path / name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("name", "text"), [("t.yaml", YAML), ("t.json", json.dumps(TASK, indent=1))]
+)
+def test_a_byte_order_mark_or_crlf_changes_nothing(tmp_path, name, text, line_end, encoding):
+    assert read(tmp_path, name, text.replace("\n", line_end).encode(encoding)) == TASK
+
+
+def test_yaml_scalars_keep_their_spelling(tmp_path):
+    fields = read(
+        tmp_path, "t.yaml", "objective: no\nkey: 017\nfiles: 1.10\nbudget: {calls: 3}\nrepo:\n"
+    )
+    task = parse_task(fields, "t")
+    assert (task.objective, task.key, task.files, task.budget.calls) == ("no", "017", ["1.10"], 3)
+
+
+def test_yaml_merges_work(tmp_path):
+    assert read(tmp_path, "t.yaml", "a: &x {p: 1, q: 2}\nb: {<<: *x, q: 3}")["b"] == {
+        "p": "1",
+        "q": "3",
+    }
+
+
+ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
+    f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *a{i}]\n" for i in range(25)
+)
+BAD = {
+    "line 2, column 1: not valid JSON": ("t.json", '{"a": 1,\n}'),
+    "'a' appears twice": ("t.json", '{"a": 1, "a": 2}'),
+    "line 2: the field 'a' appears twice": ("t.yaml", "a: 1\na: 2"),
+    "line 2.*spaces, not tabs": ("t.yaml", "a:\n\tb: 1"),
+    "line 1.*quote any text": ("t.yaml", "objective: Fix: add"),
+    "line 2: not UTF-8": ("t.json", b'{\n"a": "caf\xe9"}'),
+    "line 2.*save it as UTF-8": ("t.yaml", b"a: 1\nb: caf\xe9 x"),
+    "empty": ("t.yaml", "# nothing\n"),
+    "found a list": ("t.json", "[]"),
+    "surrogates": ("t.json", '{"a": "\\ud800"}'),
+    "t.json: nested more than 32": ("t.json", "[" * 100_000),
+    "t.yaml: nested more than 32": ("t.yaml", "[" * 500),
+    "nested more": ("t.yaml", "a: &a [*a]"),
+    "aliases expanded": ("t.yaml", ALIAS_BOMB),
+    "more than 100,000 values": ("t.json", json.dumps({"a": [0] * 100_001})),
+    "limit of 16 MiB": ("t.json", b" " * (MAX_BYTES + 1)),
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_a_bad_file_gets_its_name_its_place_and_the_cause(tmp_path, message):
+    with pytest.raises(BadInput, match=message) as error:
+        read(tmp_path, *BAD[message])
+    assert str(error.value).startswith(str(tmp_path / BAD[message][0]))

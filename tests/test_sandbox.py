@@ -1,0 +1,96 @@
+import shlex
+import socket
+import sys
+import uuid
+
+import psutil
+import pytest
+from samples import eventually
+
+from rung.consumers.parts.environments import probe
+from rung.consumers.parts.sandbox.run import run
+from rung.consumers.parts.sandbox.view import View
+from rung.consumers.parts.snapshots.store import files_in
+from rung.events.pinned import Caps
+from rung.ops import programs
+from rung.schemas.errors import Unavailable
+
+ENVIRONMENT = probe(sys.executable)
+
+
+async def shell(script, collect=(), **caps):
+    view = View("/project", ENVIRONMENT, Caps(**caps))
+    return await run(await programs.find_soon("bwrap"), view, [], script, collect)
+
+
+async def python(code, **caps):
+    return await shell(shlex.join([sys.executable, "-c", code]), **caps)
+
+
+def survivors(marker):
+    return [
+        p for p in psutil.process_iter(["cmdline"]) if marker in " ".join(p.info["cmdline"] or [])
+    ]
+
+
+async def test_a_command_gives_its_status_its_output_and_its_files():
+    ran = await shell("echo said; echo kept > a; exit 7", collect=["a", "missing"])
+    assert (ran.status, ran.output, files_in(ran.collected)) == (7, b"said\n", {"a": b"kept\n"})
+
+
+async def test_it_has_no_network():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        ran = await python(f"import socket; socket.create_connection({server.getsockname()})")
+    assert b"ConnectionRefusedError" in ran.output
+
+
+async def test_it_sees_neither_the_hosts_files_nor_its_variables(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_TOKEN", "s3cret")
+    (tmp_path / "private").write_text("s3cret")
+    ran = await shell(f"cat {tmp_path}/private {__file__}; env; cat /proc/*/environ")
+    assert b"s3cret" not in ran.output
+    assert ran.output.count(b"No such file") == 2
+
+
+async def test_its_python_environment_is_read_only():
+    ran = await python(f"import pytest; open({ENVIRONMENT.site_packages[0]!r} + '/x', 'w')")
+    assert b"Read-only file system" in ran.output
+
+
+async def test_a_hang_is_stopped_and_leaves_no_survivor():
+    marker = uuid.uuid4().hex
+    ran = await shell(f"setsid sh -c 'sleep 100; : {marker}' & sleep 100", timeout_s=1)
+    assert ran.stopped == "timed out after 1 s"
+    assert eventually(lambda: not survivors(marker), timeout_s=5)
+
+
+async def test_a_child_left_behind_does_not_hold_up_the_result():
+    ran = await shell("sleep 100 & echo done", timeout_s=20)
+    assert (ran.output, ran.stopped) == (b"done\n", None)
+
+
+async def test_memory_is_capped_for_one_process_and_for_all_together():
+    assert b"MemoryError" in (await python("bytearray(300 * 2**20)", memory_mb=200)).output
+    many = "import os, time; os.fork(); os.fork(); data = b'x' * (100 * 2**20); time.sleep(20)"
+    assert (await python(many, memory_mb=200)).stopped == "used more than 200 MiB of memory"
+
+
+async def test_output_disk_and_processes_are_capped():
+    assert (await shell("yes", output_mb=1)).stopped == "wrote more than 1 MiB of output"
+    for folder in ("/project", "/tmp", "/dev/shm"):
+        assert (
+            b"No space left"
+            in (await shell(f"head -c 9M /dev/zero > {folder}/x", disk_mb=8)).output
+        )
+    many = await shell("for i in $(seq 40); do sleep 20 & done; wait", processes=20)
+    assert many.stopped == "started more than 20 processes"
+
+
+async def test_a_system_that_forbids_namespaces_gets_the_fix(tmp_path):
+    refusing = tmp_path / "bwrap"
+    refusing.write_text(
+        "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1"
+    )
+    refusing.chmod(0o755)
+    with pytest.raises(Unavailable, match="sysctl"):
+        await run(refusing, View("/project", ENVIRONMENT, Caps()), [], "true")
