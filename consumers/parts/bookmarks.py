@@ -15,19 +15,22 @@ SAVE_EVERY_S = 5
 
 State = TypeVar("State")
 
+_DECODER = msgspec.json.Decoder(tuple[Position, msgspec.Raw])
+
 
 class Bookmark(Generic[State]):
     def __init__(self, log: Log, path: Path, kind: type[State]) -> None:
         self._log = log
         self._path = path
-        self._decoder = msgspec.json.Decoder(tuple[Position, kind])
+        self._kind = kind
         self._saved = Position()
         self._saved_at = time.monotonic()
 
     async def load(self) -> tuple[Position, State] | None:
         """Nothing if the file is missing, unreadable or about another log."""
         try:
-            position, state = self._decoder.decode(self._path.read_bytes())
+            position, raw = _DECODER.decode(self._path.read_bytes())
+            state = msgspec.json.decode(raw, type=self._kind)
         except (OSError, msgspec.DecodeError):
             return None
         return (position, state) if await agrees(self._log, position) else None
