@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from .base import Blob, TaskEvent, Text, WorkRequest, WorkResult
 
-Cause = Literal["model", "environment"]
+Cause = Literal["model", "environment", "input"]
 
 
 class Message(Struct, frozen=True):
@@ -61,7 +61,7 @@ class LlmResponded(WorkResult, frozen=True, kw_only=True):
 
 
 class LlmFailed(WorkResult, frozen=True, kw_only=True):
-    """A call gave no answer. Running past the step's time-out is the model's failure."""
+    """A call gave no answer. A time-out is the model's failure, too long a prompt the input's."""
 
     TYPE = "rung.llm.failed.v1"
 

@@ -21,12 +21,6 @@ REQUEST_TIMEOUT_S = 5
 CONNECT_TIMEOUT_S = 10
 RETRY_WAIT_S = 0.2
 
-_PASSING = (
-    nats.errors.TimeoutError,
-    nats.errors.NoRespondersError,
-    nats.errors.OutboundBufferLimitError,
-)
-
 
 @dataclass(frozen=True)
 class Connection:
@@ -40,14 +34,18 @@ class Connection:
         """Ask until there is an answer. Every request that rung makes is safe to repeat."""
         deadline = time.monotonic() + self.patience_s
         while True:
-            try:
-                return await self.nats.request(subject, body, REQUEST_TIMEOUT_S, headers=headers)
-            except _PASSING as error:
-                if time.monotonic() > deadline:
-                    raise Unavailable(
-                        f"NATS does not answer ({error}); run `rung doctor`"
-                    ) from None
-                await asyncio.sleep(RETRY_WAIT_S)
+            with suppress(nats.errors.TimeoutError, nats.errors.OutboundBufferLimitError):
+                # `request` would mistake a stored message whose writer set `Status: 503` for
+                # the server's own word that nobody listens.
+                reply = await self.nats._request_new_style(
+                    subject, body, REQUEST_TIMEOUT_S, headers
+                )
+                said = reply.headers or {}
+                if said.get("Status") != "503" or "Nats-Sequence" in said:
+                    return reply
+            if time.monotonic() > deadline:
+                raise Unavailable("NATS does not answer", fix="run `rung doctor`")
+            await asyncio.sleep(RETRY_WAIT_S)
 
 
 @asynccontextmanager

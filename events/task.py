@@ -43,6 +43,7 @@ class TaskRejected(TaskEvent, frozen=True, kw_only=True):
 
     key: str | None
     reason: str
+    cause: Literal["input", "environment"] = "input"
 
 
 class CancelRequested(TaskEvent, frozen=True):

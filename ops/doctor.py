@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 
 from ..consumers.inference.model_files import cached_path
+from ..consumers.inference.remote import client_for
 from ..consumers.intake.ladders import pin_model
 from ..consumers.parts.environments import probe
 from ..consumers.parts.sandbox.run import run
@@ -22,7 +23,7 @@ from ..events.log import Log
 from ..events.pinned import Caps, Model
 from ..projections.queries import reading
 from ..schemas.errors import RungError, Unavailable
-from ..schemas.registry import read_registry
+from ..schemas.registry import Registry, read_registry
 from . import keys, programs, stack
 from .home import Home, cache_folder
 from .plan import Plan, read_plan
@@ -98,13 +99,15 @@ def _registry(home: Home) -> Iterator[Finding]:
         return
     yield Finding("registry", True, str(home.registry))
     for name in registry.roles:
-        test = lambda name=name: _model(home, pin_model(registry, name))  # noqa: E731
-        yield _check(f"role {name}", test, "correct the role in the registry")
+        yield _check(
+            f"role {name}", partial(_role, home, registry, name), "correct the role in the registry"
+        )
 
 
-def _model(home: Home, model: Model) -> str:
+def _role(home: Home, registry: Registry, name: str) -> str:
+    model = pin_model(registry, name)
     if model.url:
-        return _endpoint(home, model)
+        return asyncio.run(_endpoint(home, model))
     _local_extra()
     if not model.path:
         there = cached_path(model, cache_folder("models")).exists()
@@ -114,13 +117,13 @@ def _model(home: Home, model: Model) -> str:
     return model.path
 
 
-def _endpoint(home: Home, model: Model) -> str:
-    key = keys.recall(home, model.api_key_env) if model.api_key_env else None
-    if model.api_key_env and not key:
-        raise Unavailable(f"{model.api_key_env} is not set", fix=f"export {model.api_key_env}=...")
+async def _endpoint(home: Home, model: Model) -> str:
+    key = model.api_key_env and (
+        os.environ.get(model.api_key_env) or keys.recall(home, model.api_key_env)
+    )
     try:
-        headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
-        status = httpx.get(f"{model.url}/models", headers=headers, timeout=5).status_code
+        async with client_for(model, key) as http:
+            status = (await http.get("models", timeout=5)).status_code
     except httpx.HTTPError as error:
         problem = f"{model.url} does not answer ({type(error).__name__})"
         raise Unavailable(problem, fix="start that server, or correct `url`") from None

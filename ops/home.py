@@ -8,6 +8,7 @@ from typing import Self
 import platformdirs
 
 from ..schemas.errors import BadInput
+from ..schemas.paths import typed_path
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Home:
     @classmethod
     def from_environment(cls) -> Self:
         root = os.environ.get("RUNG_HOME") or platformdirs.user_data_dir("rung")
-        return cls(Path(root).expanduser().resolve())
+        return cls(typed_path(root).resolve())
 
     def folder(self, name: str) -> Path:
         """A folder that only the user can enter, made if need be."""
@@ -38,7 +39,7 @@ class Home:
     @property
     def registry(self) -> Path:
         named = os.environ.get("RUNG_REGISTRY")
-        return Path(named).expanduser().absolute() if named else self.root / "registry.yaml"
+        return typed_path(named).absolute() if named else self.root / "registry.yaml"
 
 
 def cache_folder(name: str) -> Path:

@@ -14,7 +14,7 @@ from ..events.loop import READY_LINE
 from ..schemas.errors import BadInput, Unavailable
 from .access import Access
 from .home import Home
-from .plan import Plan, Running, Service, State, read_plan, read_state, write_plan
+from .plan import Plan, Running, Service, State, read_plan, read_state, write_plan, write_state
 
 START_TIMEOUT_S = 300
 STOP_TIMEOUT_S = 30
@@ -98,7 +98,6 @@ def _plan(home: Home) -> Plan:
 
 
 def _start(home: Home) -> None:
-    (home.run / "state.json").unlink(missing_ok=True)
     with (home.run / "supervisor.out").open("w+") as output:
         supervisor = subprocess.Popen(
             python_module(f"{__package__}.supervisor"),
@@ -109,6 +108,8 @@ def _start(home: Home) -> None:
             stderr=output,
             start_new_session=True,
         )
+        # The supervisor takes a moment to say so itself, and `down` must find it at once.
+        write_state(home, State([Running.of("supervisor", supervisor.pid)]))
         deadline = time.monotonic() + START_TIMEOUT_S
         while supervisor.poll() is None and time.monotonic() < deadline:
             if (state := read_state(home)) and state.ready:

@@ -51,7 +51,9 @@ class Client:
                 return Receipt(task_id, is_new=records[0].cause == letter_id)
             for record in await self.log.read(rejection_subject(task_id)):
                 if record.cause == letter_id and isinstance(record.event, TaskRejected):
-                    raise BadInput(record.event.reason)
+                    raise (BadInput if record.event.cause == "input" else Unavailable)(
+                        record.event.reason
+                    )
             await asyncio.sleep(POLL_S)
         raise Unavailable(f"task {task_id} waits in the inbox", fix="see `rung logs intake`")
 

@@ -16,6 +16,7 @@ from ..ops import keys
 from ..ops.home import Home
 from ..schemas.documents import Task
 from ..schemas.errors import BadInput
+from ..schemas.paths import typed_path
 from ..schemas.registry import Registry
 from ..schemas.task_ir import TaskIR
 
@@ -33,7 +34,7 @@ class Submission:
         repo = None if task.sources is not None else repository(base, task.repo or ".")
         named = task.python
         if named and "/" in named:
-            named = str(base / Path(named).expanduser())
+            named = str(base / typed_path(named))
         environment = probe(choose_python(named, repo))
         paths = list_files(repo) if repo else []
         if repo:
@@ -56,7 +57,7 @@ class Submission:
 
 
 def repository(base: Path, name: str) -> Path:
-    repo = (base / Path(name).expanduser()).resolve()
+    repo = (base / typed_path(name)).resolve()
     if not repo.is_dir():
         raise BadInput(f"repo: {repo} is not a folder")
     if Path.home().resolve().is_relative_to(repo):

@@ -1,5 +1,6 @@
 """The consumer that keeps the tables up to date, and rebuilds them."""
 
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -17,12 +18,16 @@ from . import tables
 from .queries import open_database
 from .rows import Row, rows_of
 
+IDLE_CHECK_S = 1
+
 _WRITER_LOCK = int.from_bytes(b"rung")
 
 
 class Projector:
     def __init__(self, log: Log, database_url: str) -> None:
         self._log = log
+        self._seq = 0
+        self._checked_at = 0.0
         self._engine: AsyncEngine = create_async_engine(
             "postgresql+psycopg://",
             async_creator=lambda: open_database(database_url),
@@ -46,12 +51,16 @@ class Projector:
             if not await _is_current(database):
                 await _recreate(database)
             stored = (await database.execute(select(tables.projection))).one()
+        self._seq = stored.seq
         return Position(stored.seq, stored.event_id)
 
     async def handle(self, batch: list[Record]) -> None:
-        if batch:
+        # Also when idle: a crash of Postgres can take back its last commits.
+        if batch or time.monotonic() - self._checked_at > IDLE_CHECK_S:
             async with self._writing() as database:
-                await _project(database, batch)
+                await _project(database, batch, after=self._seq)
+            self._seq = batch[-1].seq if batch else self._seq
+            self._checked_at = time.monotonic()
 
     async def rebuild(self) -> int:
         """Replace every table in one transaction, and return the number of events."""
@@ -60,7 +69,7 @@ class Projector:
             async with self._writing() as database, aclosing(self._log.follow(0)) as batches:
                 await _recreate(database)
                 while batch := await anext(batches):
-                    await _project(database, batch)
+                    await _project(database, batch, after=0)
                     count += len(batch)
         finally:
             await self._engine.dispose()
@@ -73,11 +82,11 @@ class Projector:
             yield database
 
 
-async def _project(database: AsyncConnection, batch: list[Record]) -> None:
+async def _project(database: AsyncConnection, batch: list[Record], after: int) -> None:
     """Write the rows and the position together, so that no event counts twice or never."""
     position = (await database.execute(select(tables.projection.c.seq))).scalar_one()
-    if position < batch[0].seq - 1:
-        raise Unavailable(f"the tables are at sequence {position}, behind {batch[0].seq - 1}")
+    if position < after:
+        raise Unavailable(f"the tables are at sequence {position}, behind {after}")
     # A rebuild may have gone past this batch already.
     fresh = [record for record in batch if record.seq > position]
     if not fresh:

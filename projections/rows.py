@@ -76,10 +76,12 @@ def _event_row(record: Record) -> Row:
 
 
 def _storable(value: Any) -> Any:
-    """Postgres has no NUL in text. The log keeps the true bytes."""
+    """Postgres has no NUL in text and no integer past 64 bits. The log keeps the true values."""
     match value:
         case str():
             return value.replace("\0", "\N{REPLACEMENT CHARACTER}")
+        case int() if abs(value) >= 2**63:
+            return None
         case dict():
             return {_storable(name): _storable(item) for name, item in value.items()}
         case list():

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AliasChoices, Field, StringConstraints, field_validator, model_validator
 
 from .fields import Count, OneOrMore, Schema, Words, suggest
+from .paths import typed_path
 from .reading import read_document
 from .routing import Condition
 from .task_ir import Tier
@@ -152,6 +153,6 @@ def read_registry(path: Path) -> Registry:
     """The registry in a file, with model paths anchored at the file's folder."""
     registry = Registry.parse(read_document(path), str(path))
     defaults = registry.runtime_defaults
-    base = path.absolute().parent / Path(defaults.model_base_path).expanduser()
+    base = path.absolute().parent / typed_path(defaults.model_base_path)
     anchored = defaults.model_copy(update={"model_base_path": str(base)})
     return registry.model_copy(update={"runtime_defaults": anchored})

@@ -16,7 +16,7 @@ class Say:
     finish_reason: str | None = "stop"
     status: int = 200
     error_in_stream: bool = False
-    usage: bool = True
+    prompt_tokens: int | None = 100
     streamed: bool = True
     delay_s: float = 0
     hold: threading.Event | None = None
@@ -88,7 +88,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         say = self.server.models.next_reply(Request(body, dict(self.headers)))
-        usage = {"usage": {"prompt_tokens": 100, "completion_tokens": 20}} if say.usage else {}
+        usage = {"prompt_tokens": say.prompt_tokens, "completion_tokens": 20}
+        usage = {"usage": usage} if say.prompt_tokens else {}
         if say.status != 200:
             return self._send(say.status, "application/json", json.dumps({"error": say.text}))
         if not say.streamed:

@@ -1,8 +1,10 @@
 """What OpenAI-compatible servers really send."""
 
+import json
+
 import httpx
 import pytest
-from samples import FIX_ADD, RIGHT
+from samples import FIX_ADD, RIGHT, step, task_ir, write
 from scripted import Say
 
 from rung.consumers.inference import chat
@@ -19,7 +21,7 @@ def ask(models, monkeypatch):
 
         models.script(m=list(replies))
         async with httpx.AsyncClient(base_url=models.url, trust_env=False) as http:
-            return await chat.complete(http, {"model": "m", "messages": [], "seed": 1}, ignore)
+            return await chat.Chat(http, ignore).complete({"model": "m", "messages": [], "seed": 1})
 
     return ask
 
@@ -63,7 +65,7 @@ def test_a_reply_cut_off_at_the_token_limit_is_never_applied_and_the_next_try_di
 
 
 def test_usage_that_the_server_leaves_out_is_counted(rung, models):
-    models.script(small=Say(RIGHT, usage=False))
+    models.script(small=Say(RIGHT, prompt_tokens=None))
     (reply,) = rung.data(rung.json(*FIX_ADD)["task_id"], "llm.responded")
     assert reply["estimated"] and reply["input_tokens"] > reply["output_tokens"] > 10
 
@@ -77,3 +79,27 @@ def test_a_key_exported_after_the_start_is_sent_but_never_recorded(rung, models)
     assert models.requests[0].headers["Authorization"] == "Bearer sk-very-private"
     kept = [path for name in ("nats", "logs", "setups") for path in (rung.home / name).rglob("*")]
     assert not any(b"sk-very-private" in path.read_bytes() for path in kept if path.is_file())
+
+
+def test_a_key_with_a_stray_character_is_refused_without_quoting_it(rung, models):
+    rung.use(models.url, model={"api_key_env": "PASTED_KEY"}, small=1)
+    rung.env["PASTED_KEY"] = "sk-private\u200b"
+    reason = rung.json(*FIX_ADD)["reason"]
+    assert "PASTED_KEY holds a character" in reason and "sk-private" not in reason
+
+
+async def test_a_count_that_cannot_be_true_is_no_count(ask):
+    assert (await ask(Say("a", prompt_tokens=2**64 - 1))).input_tokens is None
+
+
+def test_a_prompt_past_the_servers_window_moves_on_to_the_next_rung(rung, models):
+    models.script(small=Say("exceeds the available context size", status=400), large=RIGHT)
+    assert (rung.json(*FIX_ADD)["outcome"], models.asked()) == ("verified", ["small", "large"])
+
+
+def test_a_server_that_is_down_is_not_blamed_on_the_model_by_a_short_time_out(
+    rung, models, project
+):
+    models.stop()
+    write(project, {"task.json": json.dumps(task_ir(step("S1", "calc.py", timeout_seconds=1)))})
+    assert rung.json("run", "task.json")["outcome"] == "environment"

@@ -36,7 +36,7 @@ async def test_an_append_needs_the_subjects_last_sequence(log, subject):
 
 
 async def test_an_append_whose_answer_is_lost_counts_once(log, subject, monkeypatch):
-    request, lost = log.connection.nats.request, []
+    request, lost = log.connection.nats._request_new_style, []
 
     async def lose_the_first_answer(*arguments, **options):
         answer = await request(*arguments, **options)
@@ -45,7 +45,7 @@ async def test_an_append_whose_answer_is_lost_counts_once(log, subject, monkeypa
             raise nats.errors.TimeoutError
         return answer
 
-    monkeypatch.setattr(log.connection.nats, "request", lose_the_first_answer)
+    monkeypatch.setattr(log.connection.nats, "_request_new_style", lose_the_first_answer)
     record = await log.append(subject, note("a"), expected=0)
     assert [(r.seq, r.id) for r in await log.read(subject)] == [(record.seq, record.id)]
 
@@ -112,3 +112,14 @@ async def test_a_client_cannot_write_to_the_log_directly_or_by_a_reply(log, shar
     assert (await client.request(read, first)).headers["Nats-Sequence"] == "1"
     await client.close()
     assert await log.read(subject) == []
+
+
+async def test_a_clients_headers_cannot_confuse_a_reader(log, shared_home):
+    client = await nats.connect(read_plan(Home(shared_home)).nats.client)
+    data = uuid.uuid4().bytes
+    subject = f"{address(data).sha256}.0"
+    forged = {"Status": "503", "Nats-Sequence": "x", "Nats-Subject": "y"}
+    ack = await client.request(f"{BLOBS.prefix}.{subject}", data, headers=forged)
+    await client.close()
+    stored = await Stream(log.connection, BLOBS).last(subject)
+    assert (stored.seq, stored.subject, stored.body) == (json.loads(ack.data)["seq"], subject, data)

@@ -76,3 +76,15 @@ async def test_tables_that_rung_did_not_make_are_never_dropped(shared_home, log)
         database.execute("CREATE TABLE events (mine text)")
     with pytest.raises(Unavailable, match="'events' that rung did not make"):
         await Projector(log, theirs).rebuild()
+
+
+def test_the_tables_recover_when_postgres_takes_back_its_last_commits(rung, models):
+    models.script(small=RIGHT)
+    task_id = rung.json(*FIX_ADD)["task_id"]
+    rung("list")
+    with psycopg.connect(read_plan(Home(rung.home)).database.stack) as database:
+        database.execute("UPDATE tasks SET outcome = NULL WHERE task_id = %s", [task_id])
+        database.execute(
+            "UPDATE rung_projection p SET seq = e.seq, event_id = e.event_id FROM events e WHERE e.seq = p.seq - 3"
+        )
+    assert rung.json("list")[-1]["outcome"] == "verified"

@@ -121,7 +121,7 @@ async def _files_from(
     )
     files = await asyncio.to_thread(read_reply, answer, scope)
     # Within a plan, an earlier step may already have done this one's work.
-    if not files and (len(task.steps) == 1 or step == task.spec.repair):
+    if not files and (step == task.spec.repair or not tree.edits.keys() & step.writes):
         raise Refusal("The reply changes nothing.")
     return files
 

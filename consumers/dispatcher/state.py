@@ -61,7 +61,9 @@ class Attempt:
 
     @property
     def edits(self) -> Edits:
-        return (self.candidate or {}) | (self.check.repairs if self.check else {})
+        """Repairs to other steps' files do not count: those steps may have moved on."""
+        repairs = self.check.repairs if self.check else {}
+        return {path: repairs.get(path, blob) for path, blob in (self.candidate or {}).items()}
 
     @property
     def failure(self) -> str | None:
@@ -161,7 +163,10 @@ def evolve(task: Task | None, event: Event) -> Task | None:
             task.calls[event.work_id] = Attempt(event)
             task.steps[event.step_id].attempts.append(task.calls[event.work_id])
         case LlmResponded() | LlmFailed():
-            task.calls[event.work_id].result = event
+            attempt = task.calls[event.work_id]
+            attempt.result = event
+            if isinstance(event, LlmFailed) and event.cause == "input":
+                task.steps[attempt.call.step_id].skipped[attempt.call.rung] = event.reason
         case CandidateMade():
             task.steps[event.step_id].attempt(event.attempt).candidate = event.edits
         case ReplyRefused():

@@ -7,10 +7,11 @@ import os
 import time
 from asyncio.subprocess import PIPE, STDOUT, Process
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import httpx
 import msgspec
@@ -28,6 +29,8 @@ from .model_files import model_file
 logger = logging.getLogger(__name__)
 
 LOAD_TIMEOUT_S = 900
+
+T = TypeVar("T")
 
 _SOCKET = "model.sock"
 
@@ -47,14 +50,21 @@ class LocalModels:
         self._server: _Server | None = None
         self._resources = AsyncExitStack()
 
-    @asynccontextmanager
-    async def serving(self, job: Job, role: str) -> AsyncIterator[httpx.AsyncClient]:
+    async def serve(
+        self, job: Job, role: str, call: Callable[[httpx.AsyncClient], Awaitable[T]]
+    ) -> T:
+        """Make a call on a role's model. If its server dies in the middle, start it once more."""
         model = job.task.roles[role].model
         async with self._turn:
             server = self._server
             if not server or server.model != model or server.process.returncode is not None:
                 server = await self._load(job, role, model)
-            yield server.http
+            try:
+                return await call(server.http)
+            except Unavailable:
+                if server.process.returncode is None:
+                    raise
+            return await call((await self._load(job, role, model)).http)
 
     async def count_tokens(self, text: str) -> int:
         """With the loaded model's tokenizer, since its server reports no usage in a stream."""

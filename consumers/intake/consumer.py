@@ -16,7 +16,7 @@ from ...events.loop import Position
 from ...events.task import CancelRequested, TaskEnded, TaskRejected, TaskSubmitted
 from ...events.trace import span
 from ...schemas.documents import Task, parse_task
-from ...schemas.errors import BadInput, RungError
+from ...schemas.errors import BadInput, RungError, Unavailable
 from ...schemas.reading import parse_json
 from ...schemas.registry import Registry
 from ...schemas.task import Cancel
@@ -63,11 +63,11 @@ class Intake:
                 case _:
                     raise BadInput(f"the inbox has no subject {letter.kind[:80]!r}")
         except RungError as error:
-            await self._reject(letter, key, str(error))
+            await self._reject(letter, key, error)
         except Exception as error:
             # One letter must not hold up the others.
             logger.exception("cannot answer a letter")
-            await self._reject(letter, key, f"{error!r}; see `rung logs intake`")
+            await self._reject(letter, key, Unavailable(repr(error), "see `rung logs intake`"))
 
     async def _submit(self, task_id: str, content: dict[str, Any], letter: Letter) -> None:
         checkout = content.pop("checkout", None)
@@ -112,15 +112,18 @@ class Intake:
         rejections = await self._log.read(rejection_subject(task_id))
         return any(record.cause == letter.id for record in rejections)
 
-    async def _reject(self, letter: Letter, key: str | None, reason: str) -> None:
-        task_id = task_id_for(key, letter.id)
+    async def _reject(self, letter: Letter, key: str | None, error: RungError) -> None:
+        task_id, reason = task_id_for(key, letter.id), str(error)[:4000]
+        cause = "input" if isinstance(error, BadInput) else "environment"
 
         async def once(_: list[Event]) -> Event | None:
             done = await self._was_rejected(task_id, letter)
-            return None if done else TaskRejected(task_id=task_id, key=key, reason=reason[:4000])
+            return (
+                None if done else TaskRejected(task_id=task_id, key=key, reason=reason, cause=cause)
+            )
 
         await history(self._log, rejection_subject(task_id)).transact(once, cause=letter.id)
-        logger.info("rejected: %s", reason[:4000], extra={"task_id": task_id})
+        logger.info("rejected: %s", reason, extra={"task_id": task_id})
 
 
 def _key_in(content: dict[str, Any]) -> str | None:

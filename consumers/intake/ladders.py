@@ -7,6 +7,7 @@ from pathlib import Path
 from ...events import pinned
 from ...schemas.documents import Task
 from ...schemas.errors import BadInput
+from ...schemas.paths import typed_path
 from ...schemas.registry import Registry, Role, Rung
 from ...schemas.routing import Condition, Fact
 from ...schemas.task_ir import TaskIR
@@ -110,7 +111,7 @@ def pin_model(registry: Registry, name: str) -> pinned.Model:
     if not (model.path or model.repo or model.url):
         problem = f"registry: roles.{name}.model: {model.name!r} is only a name"
         raise BadInput(problem, fix="add a `path`, a `repo` or a `url`")
-    path = model.path and str(Path(defaults.model_base_path, Path(model.path).expanduser()))
+    path = model.path and str(Path(defaults.model_base_path, typed_path(model.path)))
     return pinned.Model(
         name=model.name or model.repo or (Path(path).stem if path else name),
         context_length=model.context_length or defaults.context_length,

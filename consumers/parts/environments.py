@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ...events.pinned import Environment
 from ...schemas.errors import BadInput
+from ...schemas.paths import typed_path
 
 # A prefix can be a home or a project, so only these parts of it are ever mounted.
 _PREFIX_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
@@ -29,7 +30,7 @@ print(json.dumps({
 def choose_python(named: str | None, repo: Path | None) -> str:
     """The named interpreter, else the repository's own, else the active one, else rung's."""
     if named:
-        path = Path(named).expanduser()
+        path = typed_path(named)
         if found := shutil.which(path / "bin/python" if path.is_dir() else path):
             return str(Path(found).absolute())
         raise BadInput(f"python: {named!r} is not an interpreter on this machine")

@@ -41,3 +41,7 @@ def main() -> None:
     except (RungError, OSError) as error:
         click.echo(printable(f"rung: {error}"), err=True)
         sys.exit(error.exit_status if isinstance(error, RungError) else Unavailable.exit_status)
+    except Exception:
+        # Python's own status for a crash, 1, would read as "no passing patch".
+        logging.exception("rung: this is a bug in rung")
+        sys.exit(Unavailable.exit_status)

@@ -80,7 +80,7 @@ def doctor(as_json: bool) -> None:
 @click.command()
 @click.argument("process", required=False)
 @click.option(
-    "--lines", "-n", type=click.IntRange(1), default=100, show_default=True, help="How many."
+    "--lines", "-n", type=click.IntRange(1, 10**6), default=100, show_default=True, help="How many."
 )
 @json_option
 def logs(process: str | None, lines: int, as_json: bool) -> None:

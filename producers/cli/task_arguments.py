@@ -6,6 +6,7 @@ from typing import Any
 
 from ...schemas.documents import Task, parse_task
 from ...schemas.errors import BadInput
+from ...schemas.paths import typed_path
 from ...schemas.reading import read_document
 
 _TASK_SUFFIXES = (".json", ".yaml", ".yml")
@@ -24,7 +25,7 @@ def task_from(
     """The task, and its file if it has one. Options override the file."""
     source = what if _is_task_file(what) else None
     fields = _read(Path(source)) if source else {"objective": what}
-    root = Path(repo or str(fields.get("repo") or ".")).expanduser()
+    root = typed_path(repo or str(fields.get("repo") or "."))
     given = {
         "repo": repo,
         "files": [_from_repository(path, root) for path in files],
@@ -56,9 +57,9 @@ def _read(path: Path) -> dict[str, Any]:
     """Paths in a task file start at its folder."""
     fields = read_document(path)
     if isinstance(repo := fields.get("repo"), str) and repo.strip():
-        fields["repo"] = str(path.parent / Path(repo.strip()).expanduser())
+        fields["repo"] = str(path.parent / typed_path(repo.strip()))
     if isinstance(python := fields.get("python"), str) and "/" in python:
-        fields["python"] = str(path.parent.absolute() / Path(python).expanduser())
+        fields["python"] = str(path.parent.absolute() / typed_path(python))
     return fields
 
 

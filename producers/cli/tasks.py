@@ -1,6 +1,7 @@
 """Commands about submitted tasks: list, show, wait, cancel, diff and apply."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,13 +13,14 @@ from .output import json_option, print_json, print_patch, print_table, printable
 
 if TYPE_CHECKING:
     from ...consumers.dispatcher.state import Task
+    from ..applying import Change
     from ..client import Client
 
 id_argument = click.argument("prefix", metavar="ID")
 
 
 @click.command("list")
-@click.option("--limit", type=click.IntRange(1), help="Only the newest ones.")
+@click.option("--limit", type=click.IntRange(1, 10**9), help="Only the newest ones.")
 @json_option
 def list_tasks(limit: int | None, as_json: bool) -> None:
     """List tasks, the newest last."""
@@ -120,14 +122,20 @@ def diff(prefix: str, as_json: bool) -> None:
 @json_option
 def apply(prefix: str, repo: Path | None, as_json: bool) -> None:
     """Apply a task's patch to the working tree."""
-    from ..applying import apply_patch
+    from ..applying import changes_of, merged, read_file, write_files
 
-    task, patch = with_client(lambda client: _patch(client, prefix))
+    async def action(client: "Client") -> tuple["Task", list["Change"]]:
+        task, _ = await _patch(client, prefix)
+        return task, await changes_of(task, client.log.blobs)
+
+    task, changes = with_client(action)
     repo = repo or (Path(task.spec.repo) if task.spec.repo else None)
     if not repo or not repo.is_dir():
         problem = f"{repo} is gone" if repo else "this task came without a repository"
         raise BadInput(problem, fix="say where to apply it with --repo")
-    changed, files = apply_patch(patch, repo), sorted(task.edits_before())
+    contents = merged(changes, partial(read_file, repo))
+    write_files(repo, contents)
+    changed, files = bool(contents), [change.path for change in changes]
     if as_json:
         print_json(
             {"task_id": task.spec.task_id, "repo": str(repo), "files": files, "changed": changed}
