@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from .base import Blob, TaskEvent, Text, WorkRequest, WorkResult
+from .pinned import Attachment
 
 Cause = Literal["model", "environment", "input"]
 
@@ -12,6 +13,7 @@ Cause = Literal["model", "environment", "input"]
 class Message(Struct, frozen=True):
     role: Literal["system", "user", "assistant"]
     content: str
+    images: list[Attachment] = []
 
 
 class StepDispatched(WorkRequest, frozen=True, kw_only=True):
@@ -26,6 +28,8 @@ class StepDispatched(WorkRequest, frozen=True, kw_only=True):
     prompt: Blob
     prompt_tokens: int
     dropped: list[str]
+    # The JSON Schema that the reply is constrained to.
+    schema: Blob | None = None
     max_tokens: int
     temperature: float
     seed: int

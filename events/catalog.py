@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from . import calls, gates, scheduling, task, training
+from . import batches, calls, gates, planning, scheduling, task, training
 from .base import Event
 
 TYPES: dict[str, type[Event]] = {
@@ -13,6 +13,9 @@ TYPES: dict[str, type[Event]] = {
         task.TaskSubmitted,
         task.TaskRejected,
         task.CancelRequested,
+        planning.ContextFound,
+        planning.PlanAccepted,
+        planning.PlanAbandoned,
         calls.StepDispatched,
         calls.ModelLoaded,
         calls.LlmResponded,
@@ -24,6 +27,8 @@ TYPES: dict[str, type[Event]] = {
         gates.GateFinished,
         task.StepFinished,
         task.TaskEnded,
+        batches.BatchSubmitted,
+        batches.ReviewGiven,
         scheduling.WorkAssigned,
         scheduling.LeasesExpired,
         training.CheckpointSaved,

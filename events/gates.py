@@ -2,11 +2,18 @@
 
 from typing import Literal
 
-from .base import Edits, Text, WorkRequest, WorkResult
+from msgspec import Struct
 
-# `baseline` records what fails before any change. `step` asks that nothing got worse.
-# `final` also asks that the task's named tests pass.
-Purpose = Literal["baseline", "step", "final"]
+from .base import Edits, Text, WorkRequest, WorkResult
+from .pinned import Purpose
+
+
+class Suspect(Struct, frozen=True, array_like=True):
+    """A function that failing tests ran. `score` is 1 if all of them did and no passing test."""
+
+    path: str
+    line: int
+    score: float
 
 
 class GatesRequested(WorkRequest, frozen=True, kw_only=True):
@@ -33,8 +40,13 @@ class GateFinished(WorkResult, frozen=True, kw_only=True):
     report: Text = ""
     # Protected tests that failed in the baseline and pass now.
     fixed: list[str] = []
+    # Tests that the task is about and that fail: in the baseline, or still.
+    failing: list[str] = []
+    suspects: list[Suspect] = []
     # Files that a formatter rewrote. Later gates and the patch use these.
     repairs: Edits = {}
+    # Whether the commands had run on this snapshot before, for another task.
+    reused: bool = False
     last: bool
     host: str
     duration_s: float

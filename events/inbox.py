@@ -35,6 +35,11 @@ def task_id_for(key: str | None, letter_id: str) -> str:
     return _digest(f"key {key}" if key else f"letter {letter_id}")
 
 
+def batch_id_for(task_ids: list[str]) -> str:
+    """The same tasks are the same batch."""
+    return _digest(f"batch {sorted(task_ids)}")
+
+
 class Inbox:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection

@@ -26,6 +26,14 @@ def rejection_subject(task_id: str) -> str:
     return f"rejection.{task_id}"
 
 
+def batch_subject(batch_id: str) -> str:
+    return f"batch.{batch_id}"
+
+
+def review_subject(task_id: str) -> str:
+    return f"review.{task_id}"
+
+
 class Log:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection

@@ -4,11 +4,18 @@ from typing import Literal
 
 from msgspec import Struct
 
+from .base import Blob
+
 # Raise this when the same history would lead to other decisions, prompts or edits.
 RULES = 1
 
 GATES_POOL = "gates"
 LOCAL_POOL = "local"
+
+# `baseline` records what fails before any change. `step` asks that nothing got worse. `final`
+# also asks that the task's named tests pass. `draft` asks that newly written tests fail.
+Purpose = Literal["baseline", "step", "final", "draft"]
+EditFormat = Literal["whole", "function", "replace"]
 
 
 class Model(Struct, frozen=True, kw_only=True):
@@ -20,6 +27,7 @@ class Model(Struct, frozen=True, kw_only=True):
     repo: str | None = None
     filename: str | None = None
     quant: str | None = None
+    mmproj_path: str | None = None
     threads: int | None = None
 
 
@@ -31,6 +39,7 @@ class Role(Struct, frozen=True, kw_only=True):
     temperature: float
     spare_tokens: int
     max_tokens: int | None = None
+    edit_format: EditFormat | None = None
 
 
 class Rung(Struct, frozen=True, kw_only=True):
@@ -40,17 +49,32 @@ class Rung(Struct, frozen=True, kw_only=True):
     retry: Literal["sample", "repair", "alternate"]
 
 
-class Step(Struct, frozen=True, kw_only=True):
-    """`after` holds the steps that it waits for directly; `writes` is empty if it gives a note."""
+class Attachment(Struct, frozen=True):
+    """A text or an image that comes with a task."""
 
+    name: str
+    media_type: str
+    content: Blob
+
+
+class Step(Struct, frozen=True, kw_only=True):
     id: str
     action: str
     ladder: list[Rung]
+    gives: Literal["files", "note", "plan", "architecture"] = "files"
+    # The steps that it waits for directly.
     after: list[str] = []
+    # Paths, and the ids of steps if it is to see only their notes.
     reads: list[str] = []
+    # If it gives files and names none, it may write any that is not protected.
     writes: list[str] = []
-    gated: bool = False
+    attachments: list[Attachment] = []
+    # Whether it first looks for the code that matters, or gets an outline of the whole project.
+    searches: bool = False
+    surveys: bool = False
+    check: Purpose | None = None
     timeout_s: int | None = None
+    max_tokens: int | None = None
 
 
 class Limit(Struct, frozen=True):
@@ -66,10 +90,18 @@ class Budget(Struct, frozen=True):
 
 
 class Gate(Struct, frozen=True, kw_only=True):
-    """`tool` says which program judges, such as `ruff` for the gate `lint`."""
+    """`tool` says what judges, such as `ruff` for the gate `lint`. `tests` are its named ones."""
 
     name: str
     tool: str
+    command: str | None = None
+    args: list[str] = []
+    paths: list[str] = []
+    report: str | None = None
+    tests: list[str] = []
+    network: bool = False
+    gpu: bool = False
+    timeout_s: int | None = None
 
 
 class Caps(Struct, frozen=True, kw_only=True):

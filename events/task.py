@@ -3,13 +3,16 @@
 from typing import Literal
 
 from .base import Blob, Edits, TaskEvent, Text, Withdrawal
-from .pinned import Budget, Caps, Environment, Gate, Limit, Role, Step
+from .pinned import Budget, Caps, Environment, Gate, Limit, Role, Rung, Step
+
+# A retry's key is this and the id of the task that it repeats.
+RETRY_KEY = "retry of "
 
 Outcome = Literal["verified", "untested", "failed", "cancelled", "environment"]
 
 
 class TaskSubmitted(TaskEvent, frozen=True, kw_only=True):
-    """Intake accepted a task. `repair` runs only if the finished steps fail the gates together."""
+    """Intake accepted a task."""
 
     TYPE = "rung.task.submitted.v1"
 
@@ -20,20 +23,42 @@ class TaskSubmitted(TaskEvent, frozen=True, kw_only=True):
     notes: list[str] = []
     task_type: str
     priority: str
+    # The task's letter as JSON, from which `rung retry` makes it again.
+    request: Text = ""
+
     repo: str | None = None
     snapshot: Blob
     environment: Environment
+    # Tests that a person approved. They are in the snapshot, and new in the patch.
+    approved: list[str] = []
+    # A task without steps only checks these edits.
+    proposal: Edits = {}
+
     steps: list[Step]
+    # Runs if the finished steps fail the gates together.
     repair: Step | None = None
+    # Runs, once, if a step's ladder runs out.
+    revision: Step | None = None
     limits: list[Limit] = []
-    gates: list[Gate]
-    caps: Caps = Caps()
-    tests: list[str] = []
+    # For the steps of a plan that is yet to be made, by actor.
+    ladders: dict[str, list[Rung]] = {}
     roles: dict[str, Role]
     slots: dict[str, int]
     budget: Budget = Budget()
+
+    gates: list[Gate]
+    setup: Gate | None = None
+    caps: Caps = Caps()
+    tests: list[str] = []
+    protect: list[str] = []
+
     seed: int
     rules: int
+
+    @property
+    def named_files(self) -> list[str]:
+        """The files that the user, and not a model, chose to have changed."""
+        return sorted({*self.proposal, *(path for step in self.steps for path in step.writes)})
 
 
 class TaskRejected(TaskEvent, frozen=True, kw_only=True):
@@ -97,6 +122,9 @@ class TaskEnded(Withdrawal, frozen=True, kw_only=True):
     TYPE = "rung.task.ended.v1"
 
     outcome: Outcome
+    # One word that like endings share, such as the gate that failed.
+    cause: str | None = None
     reason: str
+    edits: Edits = {}
     patch: Text | None = None
     answer: Text | None = None

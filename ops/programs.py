@@ -32,6 +32,7 @@ PROGRAMS = {
     # Older ones cannot cap a tmpfs or forbid nested namespaces.
     "bwrap": Program((0, 8), ("bubblewrap",)),
     "node": Program((18,), ("nodejs",)),
+    "shellcheck": Program((0, 7), ("shellcheck",)),
     # A data folder belongs to one major version, so PATH's is never used.
     "postgres": Program(None, ("postgresql=18", "pgvector")),
 }

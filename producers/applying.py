@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..consumers.dispatcher.state import Task
-from ..consumers.parts.snapshots.store import Tree
-from ..consumers.parts.snapshots.working_tree import git
+from ..consumers.parts.git import git
+from ..consumers.parts.snapshots.tree import Tree
 from ..events.blobs import Blobs
 from ..schemas.errors import NoResult
 
@@ -23,10 +23,15 @@ class Change:
 
 
 async def changes_of(task: Task, blobs: Blobs) -> list[Change]:
-    tree = await Tree.open(blobs, task.spec.snapshot)
+    spec, tree = task.spec, await Tree.open(blobs, task.spec.snapshot)
     return [
-        Change(task.spec.task_id, path, await tree.original(path), await blobs.get(blob))
-        for path, blob in sorted(task.edits_before().items())
+        Change(
+            spec.task_id,
+            path,
+            None if path in spec.approved else await tree.original(path),
+            await blobs.get(blob),
+        )
+        for path, blob in sorted(task.ending.edits.items() if task.ending else [])
     ]
 
 

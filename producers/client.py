@@ -6,25 +6,32 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
 
 from ..consumers.dispatcher.state import Task, evolve
+from ..events.batches import BatchSubmitted
 from ..events.connection import connect
 from ..events.envelope import Record
-from ..events.inbox import Inbox, task_id_for
-from ..events.log import Log, rejection_subject, task_subject
+from ..events.inbox import Inbox, batch_id_for, task_id_for
+from ..events.log import Log, batch_subject, rejection_subject, review_subject, task_subject
 from ..events.loop import position_of
 from ..events.task import TaskEnded, TaskRejected
 from ..ops import stack
 from ..ops.home import Home
 from ..ops.plan import Plan
-from ..projections.queries import Queries, reading
 from ..schemas.errors import BadInput, Unavailable
 
+if TYPE_CHECKING:
+    from ..projections.queries import Queries
+
 PATIENCE_S = 30
-INTAKE_TIMEOUT_S = 120
-POLL_S = 0.02
+INTAKE_TIMEOUT_S = 900
+POLL_S = 0.01
 WATCH_STACK_S = 1
+
+Letter = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -36,29 +43,42 @@ class Receipt:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """What an id stands for: one task, or a batch and its tasks."""
+
+    task_ids: list[str]
+    batch_id: str | None = None
+
+
+@dataclass(frozen=True)
 class Client:
     home: Home
     plan: Plan
     log: Log
 
-    async def submit(self, letter: dict[str, Any]) -> Receipt:
+    async def submit(self, letter: Letter) -> Receipt:
         """Post a task, and wait for intake's answer."""
-        letter_id = await Inbox(self.log.connection).post("task", letter)
+        letter_id = await self._post("task", letter)
         task_id = task_id_for(letter.get("key"), letter_id)
-        deadline = time.monotonic() + INTAKE_TIMEOUT_S
-        while time.monotonic() < deadline:
-            if records := await self.log.read(task_subject(task_id)):
-                return Receipt(task_id, is_new=records[0].cause == letter_id)
-            for record in await self.log.read(rejection_subject(task_id)):
-                if record.cause == letter_id and isinstance(record.event, TaskRejected):
-                    raise (BadInput if record.event.cause == "input" else Unavailable)(
-                        record.event.reason
-                    )
-            await asyncio.sleep(POLL_S)
-        raise Unavailable(f"task {task_id} waits in the inbox", fix="see `rung logs intake`")
+        first = await self._answer(task_subject(task_id), letter_id, task_id, any_cause=True)
+        return Receipt(task_id, is_new=first.cause == letter_id)
 
-    async def cancel(self, task_id: str) -> None:
-        await Inbox(self.log.connection).post("cancel", {"task_id": task_id})
+    async def submit_batch(self, lines: list[tuple[int, Letter]]) -> Selection:
+        """Post numbered tasks, each with a key, as one letter."""
+        task_ids = list(dict.fromkeys(task_id_for(letter["key"], "") for _, letter in lines))
+        batch_id = batch_id_for(task_ids)
+        letter_id = await self._post(
+            "batch", {"lines": await self.log.blobs.put(msgspec.json.encode(lines))}
+        )
+        await self._answer(batch_subject(batch_id), letter_id, task_id_for(None, letter_id))
+        return Selection(task_ids, batch_id)
+
+    async def cancel(self, id: str) -> None:
+        await self._post("cancel", {"task_id": id})
+
+    async def review(self, task_id: str, verdict: Literal["accepted", "rejected"]) -> None:
+        letter_id = await self._post("review", {"task_id": task_id, "verdict": verdict})
+        await self._answer(review_subject(task_id), letter_id, task_id_for(None, letter_id))
 
     async def follow(self, task_id: str) -> AsyncGenerator[Record]:
         """A task's events, from its first to its last."""
@@ -75,25 +95,53 @@ class Client:
             return task
         raise BadInput(f"there is no task {task_id}")
 
-    async def resolve(self, prefix: str) -> str:
-        """The one task id that starts with `prefix`."""
+    async def select(self, prefix: str) -> Selection:
+        """The one task or batch whose id starts with `prefix`."""
         async with self.queries() as queries:
-            ids = await queries.task_ids(prefix) if prefix.isalnum() else []
+            ids = await queries.ids(prefix) if prefix.isalnum() else []
         if len(ids) > 1:
-            raise BadInput(
-                f"{prefix} fits several tasks: {', '.join(ids)}", fix="give more of the id"
-            )
+            raise BadInput(f"{prefix} fits several ids: {', '.join(ids)}", fix="give more of it")
         if not ids:
-            raise BadInput(f"no task's id starts with {prefix!r}", fix="see `rung list`")
-        return ids[0]
+            raise BadInput(f"no id starts with {prefix!r}", fix="see `rung list`")
+        batch = await self.log.last(batch_subject(ids[0]))
+        if batch and isinstance(batch.event, BatchSubmitted):
+            return Selection(batch.event.task_ids, ids[0])
+        return Selection(ids)
+
+    async def resolve(self, prefix: str) -> str:
+        """The one task whose id starts with `prefix`."""
+        selection = await self.select(prefix)
+        if selection.batch_id:
+            raise BadInput(f"{prefix} is a batch", fix=f"`rung report {prefix}` lists its tasks")
+        return selection.task_ids[0]
 
     @asynccontextmanager
-    async def queries(self) -> AsyncIterator[Queries]:
+    async def queries(self) -> AsyncIterator["Queries"]:
         """The tables, once they hold everything that the log holds now."""
+        from ..projections.queries import reading
+
         end = position_of(await self.log.last())
         async with reading(self.plan.database.client) as queries:
             await queries.caught_up(end.seq)
             yield queries
+
+    async def _post(self, kind: str, content: object) -> str:
+        return await Inbox(self.log.connection).post(kind, content)
+
+    async def _answer(
+        self, subject: str, letter_id: str, rejected_as: str, any_cause: bool = False
+    ) -> Record:
+        """Wait for the event that a letter causes on a subject, or raise its rejection."""
+        deadline = time.monotonic() + INTAKE_TIMEOUT_S
+        while time.monotonic() < deadline:
+            for record in await self.log.read(subject):
+                if any_cause or record.cause == letter_id:
+                    return record
+            for record in await self.log.read(rejection_subject(rejected_as)):
+                if record.cause == letter_id and isinstance(event := record.event, TaskRejected):
+                    raise (BadInput if event.cause == "input" else Unavailable)(event.reason)
+            await asyncio.sleep(POLL_S)
+        raise Unavailable("the message still waits in the inbox", fix="see `rung logs intake`")
 
 
 @asynccontextmanager

@@ -1,63 +1,120 @@
-"""Prepare a task on the user's machine: its snapshot, its interpreter and its registry."""
+"""Prepare tasks on the user's machine: their snapshots, interpreters, settings and inputs."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 
 from ..consumers.parts.environments import choose_python, probe
 from ..consumers.parts.setups import Checkout, Setup, Setups
 from ..consumers.parts.snapshots.store import store, text_files
-from ..consumers.parts.snapshots.working_tree import list_files, read_files
-from ..events.blobs import Blobs
+from ..consumers.parts.snapshots.taking import take
+from ..consumers.parts.snapshots.working_tree import is_secret, list_files
+from ..events.base import Blob
 from ..ops import keys
-from ..ops.home import Home
-from ..schemas.documents import Task
+from ..schemas.documents import Task, letter_of
 from ..schemas.errors import BadInput
 from ..schemas.paths import typed_path
+from ..schemas.reading import read_bytes
 from ..schemas.registry import Registry
+from ..schemas.settings import SETTINGS_FILE, Settings, parse_settings
+from ..schemas.task import MAX_INPUT_BYTES
 from ..schemas.task_ir import TaskIR
+from .client import Client, Letter
 
 
 @dataclass(frozen=True)
-class Submission:
-    task: Task
-    registry: Registry
-    setup: Setup
-    paths: list[str]
+class _Folder:
+    settings: Settings | None
+    snapshot: Blob
+    paths: set[str]
 
-    @classmethod
-    def of(cls, task: Task, registry: Registry, base: Path) -> Self:
-        """Check all that can be checked here. The task's `repo` and `python` start at `base`."""
-        repo = None if task.sources is not None else repository(base, task.repo or ".")
-        named = task.python
-        if named and "/" in named:
-            named = str(base / typed_path(named))
-        environment = probe(choose_python(named, repo))
-        paths = list_files(repo) if repo else []
+
+class Desk:
+    """Makes letters. It reads each repository and probes each interpreter only once."""
+
+    def __init__(self, client: Client, registry: Registry | None) -> None:
+        self._blobs = client.log.blobs
+        self._home = client.home
+        self._registry = registry
+        self._folders: dict[Path, _Folder] = {}
+        self._setups: dict[tuple[Path | None, str | None], str] = {}
+        if registry:
+            keys.hand_over(
+                self._home, filter(None, (r.model.api_key_env for r in registry.roles.values()))
+            )
+
+    async def letter(self, task: Task, **more: Any) -> Letter:
+        return letter_of(task) | {
+            "checkout": msgspec.to_builtins(await self.checkout(task, **more))
+        }
+
+    async def checkout(self, task: Task, **more: Any) -> Checkout:
+        """Upload what the task needs. `more` sets further fields."""
+        repo = repository_of(task)
+        if repo and repo not in self._folders:
+            self._folders[repo] = await self._read(repo)
+        folder = self._folders[repo] if repo else await self._from_sources(task.sources or {})
         if repo:
-            _check_not_left_out(task, repo, set(paths))
-        setup = Setup(repo and str(repo), environment, registry.model_dump(by_alias=True))
-        return cls(task, registry, setup, paths)
+            _check_not_left_out(task, repo, folder.paths)
+        if (repo, task.python) not in self._setups:
+            self._setups[repo, task.python] = self._set_up(repo, task.python, folder.settings)
+        inputs = await self._outside_inputs(task, repo or Path.cwd(), folder.paths)
+        return Checkout(folder.snapshot, self._setups[repo, task.python], inputs, **more)
 
-    async def letter(self, home: Home, blobs: Blobs) -> dict[str, Any]:
-        """Upload the snapshot, and return what goes to the inbox."""
-        repo = self.setup.repo
-        files = read_files(Path(repo), self.paths) if repo else text_files(self.task.sources or {})
-        checkout = Checkout(
-            await store(blobs, files), Setups(home.folder("setups")).add(self.setup)
+    async def _read(self, repo: Path) -> _Folder:
+        settings = settings_in(repo)
+        listing = list_files(repo, settings.include)
+        snapshot = await take(self._blobs, listing, self._home.folder("snapshots"))
+        return _Folder(
+            settings, snapshot, {found.path for found in listing.files if not found.hidden}
         )
-        keys.hand_over(
-            home, filter(None, (r.model.api_key_env for r in self.registry.roles.values()))
+
+    async def _from_sources(self, sources: dict[str, str]) -> _Folder:
+        return _Folder(None, await store(self._blobs, text_files(sources)), set(sources))
+
+    def _set_up(self, repo: Path | None, python: str | None, settings: Settings | None) -> str:
+        if not python and repo and settings and settings.python:
+            python = (
+                str(repo / typed_path(settings.python))
+                if "/" in settings.python
+                else settings.python
+            )
+        setup = Setup(
+            repo=repo and str(repo),
+            environment=probe(choose_python(python, repo)),
+            registry=self._registry and self._registry.model_dump(by_alias=True),
+            settings=settings and settings.model_dump(),
         )
-        fields = self.task.model_dump(mode="json", exclude={"repo", "sources", "python"})
-        return fields | {"checkout": msgspec.to_builtins(checkout)}
+        return Setups(self._home.folder("setups")).add(setup)
+
+    async def _outside_inputs(self, task: Task, base: Path, paths: set[str]) -> dict[str, Blob]:
+        inputs: dict[str, Blob] = {}
+        for item in task.inputs:
+            if (
+                item.type in ("path", "image")
+                and item.value not in paths
+                and len(item.value) < 1024
+            ):
+                file = base / typed_path(item.value)
+                if not item.value.startswith("data:") and file.is_file():
+                    if is_secret(file.name):
+                        raise BadInput(
+                            f"inputs: {item.value} may hold secrets, so no model sees it"
+                        )
+                    inputs[item.value] = await self._blobs.put(read_bytes(file, MAX_INPUT_BYTES))
+        return inputs
 
 
-def repository(base: Path, name: str) -> Path:
-    repo = (base / typed_path(name)).resolve()
+def repository_of(task: Task) -> Path | None:
+    """By default the current folder, but a question or a summary needs none."""
+    is_about_files = (
+        isinstance(task, TaskIR) or task.files or task.task_type not in ("chat", "ingest")
+    )
+    if task.sources is not None or not (task.repo or is_about_files):
+        return None
+    repo = typed_path(task.repo or ".").resolve()
     if not repo.is_dir():
         raise BadInput(f"repo: {repo} is not a folder")
     if Path.home().resolve().is_relative_to(repo):
@@ -65,13 +122,30 @@ def repository(base: Path, name: str) -> Path:
     return repo
 
 
+def settings_in(repo: Path) -> Settings:
+    file = repo / SETTINGS_FILE
+    return parse_settings(read_bytes(file), str(file)) if file.exists() else Settings()
+
+
+def anchored(fields: dict[str, Any], file: Path) -> dict[str, Any]:
+    """A task from a file, whose `repo` and `python` start at that file's folder."""
+    folder, fields = file.parent.absolute(), dict(fields)
+    if isinstance(repo := fields.get("repo"), str) and repo.strip():
+        fields["repo"] = str(folder / typed_path(repo.strip()))
+    if isinstance(python := fields.get("python"), str) and "/" in python:
+        fields["python"] = str(folder / typed_path(python))
+    return fields
+
+
 def _check_not_left_out(task: Task, repo: Path, paths: set[str]) -> None:
     """A patch that creates a file could not be applied where that file exists."""
-    is_ir = isinstance(task, TaskIR)
-    for path in (
-        [name for step in task.plan.steps for name in step.outputs] if is_ir else task.files
-    ):
-        if path not in paths and os.path.isfile(repo / path):  # noqa: PTH113
+    outputs = (
+        [name for step in task.plan.steps for name in step.outputs]
+        if isinstance(task, TaskIR)
+        else task.files
+    )
+    for path in outputs:
+        if path not in paths and len(path) < 256 and (repo / path).is_file():
             raise BadInput(
                 f"files: {path} is left out of the snapshot, because git ignores it, "
                 "it may hold secrets or it lies behind a link"

@@ -1,8 +1,9 @@
 """A task as plain data, for `--json` and for every front end."""
 
+import json
 from typing import Any
 
-from ..consumers.dispatcher.state import Attempt, Check, Task
+from ..consumers.dispatcher.state import Attempt, Check, Progress, Task
 from ..events.base import Text
 from ..events.blobs import Blobs
 from ..events.calls import LlmResponded
@@ -19,9 +20,12 @@ async def result_of(task: Task, blobs: Blobs) -> dict[str, Any]:
     }
 
 
-async def details_of(task: Task, blobs: Blobs) -> dict[str, Any]:
+async def details_of(task: Task, blobs: Blobs, full: bool) -> dict[str, Any]:
+    """`full` adds each exact prompt, reply and gate output."""
     spec = task.spec
     return await result_of(task, blobs) | {
+        "cause": task.ending and task.ending.cause,
+        "batch_id": spec.batch_id,
         "key": spec.key,
         "label": spec.label,
         "objective": spec.objective,
@@ -29,16 +33,8 @@ async def details_of(task: Task, blobs: Blobs) -> dict[str, Any]:
         "python": spec.environment.python,
         "gates": [gate.name for gate in spec.gates],
         "tests": spec.tests,
-        "baseline": _verdicts(task.baseline),
-        "steps": [
-            {
-                "step_id": id,
-                "files": progress.step.writes,
-                "won_by": progress.winner and progress.winner.number,
-                "attempts": [_attempt(attempt) for attempt in progress.attempts],
-            }
-            for id, progress in task.steps.items()
-        ],
+        "baseline": await _verdicts(task.baseline, blobs, full),
+        "steps": [await _step(progress, blobs, full) for progress in task.steps.values()],
     }
 
 
@@ -51,19 +47,37 @@ async def _text(blobs: Blobs, text: Text | None) -> str | None:
     return None if text is None else patch_text(await blobs.bytes_of(text))
 
 
-def _attempt(attempt: Attempt) -> dict[str, Any]:
-    reply = attempt.result if isinstance(attempt.result, LlmResponded) else None
+async def _step(progress: Progress, blobs: Blobs, full: bool) -> dict[str, Any]:
     return {
-        "attempt": attempt.number,
-        "role": attempt.call.role,
-        "repairs": attempt.call.repairs,
-        "input_tokens": reply and reply.input_tokens,
-        "output_tokens": reply and reply.output_tokens,
-        "problem": attempt.failure or attempt.fault,
-        "gates": _verdicts(attempt.check),
+        "step_id": progress.step.id,
+        "files": progress.step.writes,
+        "won_by": progress.winner and progress.winner.number,
+        "attempts": [await _attempt(attempt, blobs, full) for attempt in progress.attempts],
     }
 
 
-def _verdicts(check: Check | None) -> list[dict[str, str]]:
-    verdicts = check.verdicts if check else []
-    return [{"gate": v.gate, "status": v.status, "summary": v.summary} for v in verdicts]
+async def _attempt(attempt: Attempt, blobs: Blobs, full: bool) -> dict[str, Any]:
+    reply = attempt.result if isinstance(attempt.result, LlmResponded) else None
+    setback = attempt.failure or attempt.fault
+    fields = {
+        "attempt": attempt.number,
+        "role": attempt.call.role,
+        "repairs": attempt.call.repairs,
+        "dropped": attempt.call.dropped,
+        "input_tokens": reply and reply.input_tokens,
+        "output_tokens": reply and reply.output_tokens,
+        "problem": setback and setback.reason,
+        "gates": await _verdicts(attempt.check, blobs, full),
+    }
+    if full:
+        fields["prompt"] = json.loads(await blobs.get(attempt.call.prompt))
+        fields["reply"] = await _text(blobs, reply and reply.text)
+    return fields
+
+
+async def _verdicts(check: Check | None, blobs: Blobs, full: bool) -> list[dict[str, Any]]:
+    return [
+        {"gate": v.gate, "status": v.status, "summary": v.summary}
+        | ({"output": await _text(blobs, v.output)} if full else {})
+        for v in (check.verdicts if check else [])
+    ]

@@ -9,6 +9,7 @@ from typing import Any
 import psycopg
 from psycopg.rows import dict_row
 
+from ..events.task import RETRY_KEY
 from ..schemas.errors import BadInput, Unavailable
 
 STALL_S = 30
@@ -76,9 +77,33 @@ class Queries:
         )
         return rows[::-1]
 
-    async def task_ids(self, prefix: str) -> list[str]:
-        query = "SELECT task_id FROM tasks WHERE starts_with(task_id, %s) ORDER BY 1 LIMIT 5"
-        return [row["task_id"] for row in await self.sql(query, [prefix])]
+    async def ids(self, prefix: str) -> list[str]:
+        """A few of the tasks and batches whose id starts with `prefix`."""
+        rows = await self.sql(
+            """SELECT task_id AS id FROM tasks WHERE starts_with(task_id, %s)
+               UNION SELECT batch_id FROM batch_tasks WHERE starts_with(batch_id, %s)
+               ORDER BY 1 LIMIT 5""",
+            [prefix, prefix],
+        )
+        return [row["id"] for row in rows]
+
+    async def standings(self, task_ids: list[str]) -> Rows:
+        """How each task stands, or its newest retry if it has one."""
+        return await self.sql(
+            """WITH RECURSIVE tries (position, try, task_id) AS (
+                   SELECT position, 1, task_id
+                   FROM unnest(%s::text[]) WITH ORDINALITY AS given (task_id, position)
+                   UNION ALL
+                   SELECT position, try + 1, tasks.task_id
+                   FROM tries JOIN tasks ON tasks.key = %s || tries.task_id
+               )
+               SELECT DISTINCT ON (position)
+                      task_id, key, objective, outcome, cause, reason, review, try,
+                      EXISTS (SELECT FROM llm_calls c WHERE c.task_id = tasks.task_id
+                              AND c.status <> 'waiting') AS started
+               FROM tries JOIN tasks USING (task_id) ORDER BY position, try DESC""",
+            [task_ids, RETRY_KEY],
+        )
 
 
 @asynccontextmanager

@@ -7,9 +7,11 @@ import msgspec
 from sqlalchemy import Table
 
 from ..events.base import Event, TaskEvent, Withdrawal
+from ..events.batches import BatchSubmitted, ReviewGiven
 from ..events.calls import LlmFailed, LlmResponded, ModelLoaded, StepDispatched
 from ..events.envelope import Record
 from ..events.gates import GateFinished, GatesRequested
+from ..events.planning import PlanAccepted
 from ..events.task import StepFinished, TaskEnded, TaskSubmitted
 from ..events.training import CheckpointSaved, EvaluationFinished
 from . import tables
@@ -23,8 +25,15 @@ def rows_of(record: Record) -> Iterator[tuple[Table, Row]]:
     match event:
         case TaskSubmitted():
             yield _row(tables.tasks, event, submitted_at=time)
-            for step in event.steps:
-                yield _row(tables.steps, event, step_id=step.id, action=step.action, attempts=0)
+            yield from _step_rows(event)
+        case PlanAccepted():
+            yield _row(tables.steps, event, won_by=event.attempt, finished_at=time)
+            yield from _step_rows(event)
+        case BatchSubmitted():
+            for position, task_id in enumerate(event.task_ids, 1):
+                yield _row(tables.batch_tasks, event, task_id=task_id, position=position)
+        case ReviewGiven():
+            yield _row(tables.tasks, event, review=event.verdict)
         case StepDispatched():
             yield _row(tables.steps, event, attempts=event.attempt)
             yield _row(tables.llm_calls, event, status="waiting", dispatched_at=time)
@@ -52,6 +61,11 @@ def rows_of(record: Record) -> Iterator[tuple[Table, Row]]:
         for work_id in event.withdrawn:
             if work_id.endswith("/call"):
                 yield _row(tables.llm_calls, event, work_id=work_id, status="withdrawn")
+
+
+def _step_rows(event: TaskSubmitted | PlanAccepted) -> Iterator[tuple[Table, Row]]:
+    for step in event.steps:
+        yield _row(tables.steps, event, step_id=step.id, action=step.action, attempts=0)
 
 
 def _row(table: Table, event: Event, **more: Any) -> tuple[Table, Row]:

@@ -50,8 +50,16 @@ tasks = Table(
     "tasks",
     metadata,
     _key("task_id"),
-    *_columns(Text, "key label batch_id objective task_type priority repo outcome reason"),
+    Column("key", Text, index=True),
+    *_columns(Text, "label batch_id objective task_type priority repo outcome cause reason review"),
     *_columns(Time, "submitted_at ended_at"),
+)
+batch_tasks = Table(
+    "batch_tasks",
+    metadata,
+    _key("batch_id"),
+    _key("task_id"),
+    Column("position", Integer),
 )
 steps = Table(
     "steps",
@@ -89,6 +97,7 @@ verdicts = Table(
     _key("work_id"),
     _key("gate"),
     *_columns(Text, "status summary host"),
+    Column("reused", Boolean),
     Column("duration_s", Double),
     Column("finished_at", Time),
 )
@@ -121,7 +130,7 @@ evaluations = Table(
 VIEWS = {
     "gate_results": """
         SELECT work_id, task_id, purpose, step_id, attempt, gate, status,
-               status = 'passed' AS passed, summary, host, duration_s, finished_at
+               status = 'passed' AS passed, summary, reused, host, duration_s, finished_at
         FROM checks JOIN verdicts USING (work_id)
     """,
     "quota_usage": """

@@ -5,7 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
-from .fields import Schema, Words
+from .fields import Schema, Words, suggest
+
+ARCHITECTURE_FILE = "architecture/architecture_ir.json"
 
 DecisionId = Annotated[str, StringConstraints(pattern=r"^ADR-[0-9]+$")]
 
@@ -118,10 +120,19 @@ class ArchitectureIR(Schema):
     acceptance: Acceptance
 
     @model_validator(mode="after")
-    def _modules_are_distinct(self) -> Self:
+    def _names_known_modules(self) -> Self:
         seen: set[str] = set()
         for module in self.modules:
             if module.id in seen:
                 raise ValueError(f"modules: duplicate module id {module.id!r}")
             seen.add(module.id)
+        for module in self.modules:
+            allows, forbids = set(module.dependencies.allows), set(module.dependencies.forbids)
+            if unknown := sorted((allows | forbids) - seen):
+                advice = suggest(unknown[0], sorted(seen))
+                raise ValueError(
+                    f"modules: {module.id} names the unknown module {unknown[0]!r}{advice}"
+                )
+            if both := sorted(allows & forbids):
+                raise ValueError(f"modules: {module.id} both allows and forbids {both[0]!r}")
         return self

@@ -17,6 +17,11 @@ def parse_task(data: dict[str, Any], source: str) -> Task:
     return kind.parse(data, source)
 
 
+def letter_of(task: Task) -> dict[str, Any]:
+    """The task as plain data, without the fields that its snapshot and set-up stand in for."""
+    return task.model_dump(mode="json", exclude_unset=True, exclude={"repo", "sources", "python"})
+
+
 def parse_any(data: dict[str, Any], source: str) -> Task | ArchitectureIR | Registry:
     if {"roles", "ladder", "runtime_defaults"} & data.keys():
         return Registry.parse(data, source)

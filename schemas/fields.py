@@ -32,7 +32,9 @@ class Schema(BaseModel):
             return cls.model_validate(data)
         except ValidationError as error:
             problems = error.errors()[:MAX_PROBLEMS_SHOWN]
-            raise BadInput("\n".join(f"{source}: {_describe(p)}" for p in problems)) from None
+            raise BadInput(
+                "\n".join(f"{source}: {_describe(p)}".removeprefix(": ") for p in problems)
+            ) from None
 
     @model_validator(mode="before")
     @classmethod

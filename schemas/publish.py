@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .architecture_ir import ArchitectureIR
 from .registry import Registry
+from .settings import Settings
 from .task import ShortTask
 from .task_ir import TaskIR
 
@@ -17,6 +18,7 @@ def json_schemas() -> dict[str, str]:
         "task_ir": TaskIR,
         "architecture_ir": ArchitectureIR,
         "registry": Registry,
+        "settings": Settings,
     }
     return {
         f"{name}.json": json.dumps(kind.model_json_schema(), indent=1) + "\n"

@@ -1,6 +1,9 @@
-"""Turn a JSON or YAML file into plain data, within stated limits."""
+"""Turn a JSON, YAML or TOML file into plain data, within stated limits."""
 
+import codecs
 import json
+import re
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,9 +13,19 @@ import yaml
 from .errors import BadInput
 
 MAX_BYTES = 16 * 2**20
+MAX_LINES_BYTES = 256 * 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
 
+_SLIPS = {
+    r"(?m)^```": "remove the lines of the Markdown fence",
+    r"(?m)^ *\t(?s:.*)scanning": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "replace the no-break space with a plain one",
+    r"[\u201c\u201d]": "use straight quotes",
+    r"mapping values": "check the indentation, and quote any text that holds ': '",
+    r"^\s*(//|#).*\nExpecting": "JSON has no comments",
+    r"Expecting property name|trailing comma": "use double quotes, and no trailing comma",
+}
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _TOO_MANY = f"holds more than {MAX_VALUES:,} values"
 
@@ -37,11 +50,14 @@ def parse_json(data: bytes, source: str) -> dict[str, Any]:
     try:
         return _checked(json.loads(data, object_pairs_hook=_without_repeats))
     except json.JSONDecodeError as error:
-        where = f"line {error.lineno}, column {error.colno}"
-        raise BadInput(f"{source}: {where}: not valid JSON: {error.msg}") from None
+        where = f"line {error.lineno}, " * (b"\n" in data) + f"column {error.colno}"
+        line = error.doc.split("\n")[error.lineno - 1][:1000]
+        problem = error.msg if error.doc.strip() else "it is empty"
+        raise BadInput(
+            f"{source}: {where}: not valid JSON: {problem}", _advice(line, problem)
+        ) from None
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{source}: line {line}: not UTF-8; save the file as UTF-8") from None
+        raise _not_utf8(source, data, error) from None
     except RecursionError:
         raise BadInput(f"{source}: {_TOO_DEEP}") from None
     except ValueError as error:
@@ -56,7 +72,10 @@ def parse_yaml(data: bytes, source: str) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         where = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise BadInput(f"{source}: {where}not valid YAML: {_yaml_problem(error, data)}") from None
+        problem = " ".join(filter(None, [error.context, error.problem]))
+        near = data.splitlines()[max(mark.line - 1, 0) : mark.line + 1] if mark else []
+        advice = _advice(b"\n".join(near)[-2000:].decode(errors="replace"), problem)
+        raise BadInput(f"{source}: {where}not valid YAML: {problem}", advice) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise BadInput(f"{source}: line {line}: {error.reason}; save it as UTF-8 text") from None
@@ -64,15 +83,38 @@ def parse_yaml(data: bytes, source: str) -> dict[str, Any]:
         raise BadInput(f"{source}: {error}") from None
 
 
-def _yaml_problem(error: yaml.MarkedYAMLError, data: bytes) -> str:
-    problem = " ".join(filter(None, [error.context, error.problem]))
-    lines = data.splitlines()
-    line = lines[min(error.problem_mark.line, len(lines) - 1)] if error.problem_mark else b""
-    if line.lstrip(b" ").startswith(b"\t"):
-        return f"{problem}; indent with spaces, not tabs"
-    if "mapping values" in problem:
-        return f"{problem}; check the indentation, and quote any text that holds ': '"
-    return problem
+def parse_toml(data: bytes, source: str) -> dict[str, Any]:
+    try:
+        return _checked(tomllib.loads(data.decode("utf-8-sig")))
+    except UnicodeDecodeError as error:
+        raise _not_utf8(source, data, error) from None
+    except RecursionError:
+        raise BadInput(f"{source}: {_TOO_DEEP}") from None
+    except ValueError as error:
+        raise BadInput(f"{source}: not valid TOML: {error}") from None
+
+
+def read_lines(path: Path) -> list[tuple[int, bytes]]:
+    """The lines of a JSON Lines file that are not blank, with their numbers."""
+    data = read_bytes(path, MAX_LINES_BYTES)
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        raise _not_utf8(str(path), data, error) from None
+    numbered = enumerate(data.splitlines(), 1)
+    return [(n, line) for n, line in numbered if line.removeprefix(codecs.BOM_UTF8).strip()]
+
+
+def _not_utf8(source: str, data: bytes, error: UnicodeDecodeError) -> BadInput:
+    line = data.count(b"\n", 0, error.start) + 1
+    return BadInput(f"{source}: line {line}: not UTF-8", fix="save the file as UTF-8")
+
+
+def _advice(line: str, problem: str) -> str | None:
+    """For the slips that people make when they paste or type a file."""
+    return next(
+        (fix for sign, fix in _SLIPS.items() if re.search(sign, f"{line}\n{problem}")), None
+    )
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -80,6 +80,8 @@ class Role(Schema):
     slots: Several = 1
     temperature: Temperature | None = None
     max_tokens: Count | None = None
+    edit_format: Literal["whole", "function", "replace"] | None = None
+    vision: bool | None = None
     quotas: list[Quota] = []
     description: str | None = None
     notes: str | None = None

@@ -8,12 +8,14 @@ from pydantic import Field, StringConstraints, model_validator
 from .fields import Count, OneOrMore, RepoPath, Schema, TestId, Words
 
 MAX_OBJECTIVE_CHARACTERS = 100_000
+MAX_INPUT_BYTES = 20 * 2**20
 
 Priority = Literal["interactive", "batch"]
 TaskType = Literal["chat", "doc", "code", "ingest", "manage"]
 # Cheapest first, which is the order in which they run.
 GateName = Literal[
     "schema",
+    "architecture",
     "format",
     "lint",
     "shellcheck",
@@ -31,6 +33,15 @@ class Budget(Schema):
     tokens: Count | None = None
 
 
+class Input(Schema):
+    """An image's `value` is a path or a `data:` URL."""
+
+    type: Literal["path", "url", "text", "image", "audio"]
+    value: Annotated[str, StringConstraints(min_length=1)]
+    label: str | None = None
+    content_type: str | None = None
+
+
 class TaskFields(Schema):
     objective: Annotated[Words, StringConstraints(max_length=MAX_OBJECTIVE_CHARACTERS)]
     repo: Words | None = None
@@ -39,6 +50,7 @@ class TaskFields(Schema):
     tests: Annotated[list[TestId], OneOrMore] = Field(default=[], max_length=1000)
     key: Annotated[Words, StringConstraints(max_length=500)] | None = None
     budget: Budget = Budget()
+    inputs: list[Input] = Field(default=[], max_length=100)
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -53,10 +65,7 @@ class TaskFields(Schema):
 
 class ShortTask(TaskFields):
     files: Annotated[list[RepoPath], OneOrMore] = Field(default=[], max_length=100)
-    gates: Annotated[list[GateName], OneOrMore] = []
+    gates: Annotated[list[Words], OneOrMore] = []
     priority: Priority = "interactive"
     task_type: TaskType = "code"
-
-
-class Cancel(Schema):
-    task_id: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{20}$")]
+    plan_first: bool | None = None

@@ -1,11 +1,11 @@
 """TaskIR: a task with its own plan. One schema takes all three published versions."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator
 
-from .fields import Count, Schema, Words, inside_repository
+from .fields import Count, Schema, Words
 from .plan import Plan
 from .task import GateName, Priority, TaskFields, TaskType
 
@@ -52,19 +52,6 @@ class Context(Schema):
         return [{"path": item} if isinstance(item, str) else item for item in artifacts]
 
 
-class Input(Schema):
-    type: Literal["path", "url", "text", "image", "audio"]
-    value: Annotated[str, StringConstraints(min_length=1)]
-    label: str | None = None
-    content_type: str | None = None
-
-    @model_validator(mode="after")
-    def _stays_inside(self) -> Self:
-        if self.type == "path" and self.value not in (".", "./"):
-            inside_repository(self.value)
-        return self
-
-
 class Agent(Schema):
     tier: Tier
     role: AgentRole
@@ -93,7 +80,6 @@ class TaskIR(TaskFields):
     task_type: TaskType
     priority: Priority
     context: Context = Context()
-    inputs: list[Input] = []
     constraints: list[str] = []
     assumptions: list[str] = []
     agents: list[Agent] = Field(min_length=1)

@@ -34,8 +34,8 @@ class Rung:
     cwd: Path
     env: dict = field(default_factory=dict)
 
-    def __call__(self, *arguments):
-        return self.finish(self.start(*arguments))
+    def __call__(self, *arguments, typed=""):
+        return self.finish(self.start(*arguments), typed.encode())
 
     def start(self, *arguments):
         unset = ("RUNG_", "VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR")
@@ -75,10 +75,14 @@ class Rung:
     def pids(self):
         return {running.name: running.pid for running in processes(Home(self.home))}
 
-    def use(self, url, role=None, model=None, **attempts):
-        """Write a registry with a rung for each scripted model, such as `small=2`."""
+    def use(self, url, role=None, model=None, others=(), **attempts):
+        """Write a registry with a rung for each scripted model, such as `small=2`.
+
+        The roles in `others` stay off the ladder.
+        """
         roles = {
-            n: {"model": {"name": n, "url": url} | (model or {})} | (role or {}) for n in attempts
+            n: {"model": {"name": n, "url": url} | (model or {})} | (role or {})
+            for n in [*attempts, *others]
         }
         ladder = [{"role": name, "attempts": count} for name, count in attempts.items()]
         Path(self.env["RUNG_REGISTRY"]).write_text(yaml.dump({"roles": roles, "ladder": ladder}))

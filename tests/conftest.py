@@ -1,7 +1,7 @@
 import pytest
 from command import Rung
 from hypothesis import settings
-from samples import SOURCES, write
+from samples import FIX_ADD, SOURCES, write
 from scripted import ScriptedModels
 
 from rung.events.connection import connect
@@ -61,3 +61,18 @@ async def log(shared_home):
         read_plan(Home(shared_home)).nats.stack, "test", patience_s=10
     ) as connection:
         yield Log(connection)
+
+
+@pytest.fixture
+def judge(rung, models):
+    """Run a task with one reply. Gives its outcome, and the last verdict of each gate."""
+    rung.use(models.url, small=1)
+
+    def judge(reply, *arguments):
+        models.script(small=reply)
+        result = rung.json(*(arguments or FIX_ADD))
+        verdicts = rung.data(result["task_id"], "gate.finished")
+        judge.result = result
+        return result["outcome"], {v["gate"]: f"{v['status']}: {v['summary']}" for v in verdicts}
+
+    return judge

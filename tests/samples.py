@@ -1,5 +1,6 @@
 """A small project, replies about it, and tasks, for many tests."""
 
+import subprocess
 import time
 
 CALC = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n"
@@ -52,3 +53,15 @@ def eventually(condition, timeout_s=60):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.05)
     return value
+
+
+def git(root, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    command = ["git", *identity, "-c", "protocol.file.allow=always", *map(str, arguments)]
+    return subprocess.run(command, cwd=root, check=True, capture_output=True, text=True).stdout
+
+
+def commit_all(root):
+    git(root, "init")
+    git(root, "add", ".")
+    git(root, "commit", "-m", "All")

@@ -31,7 +31,10 @@ def ladder(attempts=2, samples=1, retry="alternate"):
 
 
 def a_step(id="S1", **fields):
-    return Step(**{"id": id, "action": "", "ladder": ladder(), "writes": [f"{id}.py"]} | fields)
+    return Step(
+        **{"id": id, "action": "", "ladder": ladder(), "writes": [f"{id}.py"], "check": "final"}
+        | fields
+    )
 
 
 def submitted(*steps, **fields):
@@ -131,7 +134,7 @@ def test_the_gates_run_once_before_the_first_call():
 
 def test_a_baseline_that_cannot_run_ends_the_task_before_any_call():
     task = reduce(evolve, [submitted(), *checked("error", "baseline")], None)
-    assert decide(task) == End("environment", "unit: so")
+    assert decide(task) == End("environment", "unit", "unit: so")
 
 
 def test_a_reply_is_read_then_judged_then_wins():
@@ -164,7 +167,9 @@ def test_a_sampling_rung_hears_only_why_a_reply_was_refused():
 def test_a_step_climbs_when_its_rung_is_spent_and_fails_at_the_top():
     assert after(submitted(), *failed(1), *failed(2)) == Call("S1", 1)
     spent = [*failed(1), *failed(2), *failed(3, rung=1), *failed(4, rung=1)]
-    assert after(submitted(), *spent) == End("failed", "the ladder ran out; S1: large: unit: so")
+    assert after(submitted(), *spent) == End(
+        "failed", "unit", "the ladder ran out; S1: large: unit: so"
+    )
 
 
 def test_a_step_climbs_past_a_rung_whose_window_is_too_small():
@@ -199,14 +204,18 @@ def test_a_budget_of_tokens_counts_calls_in_flight_at_their_most():
 
 
 def test_steps_wait_for_their_dependencies_and_their_group():
-    steps = [a_step("S1"), a_step("S2"), a_step("S3", after=["S1"])]
+    steps = [a_step("S1", check=None), a_step("S2"), a_step("S3", after=["S1"])]
     assert after(submitted(*steps), called(1)) == Call("S2", 0)
     assert after(submitted(*steps, limits=[Limit(["S1", "S2"], 1)]), called(1)) is None
     assert after(submitted(*steps), *done("S1"), called(1, step="S2")) == Call("S3", 0)
 
 
 def test_finished_steps_are_judged_together_and_repaired_if_they_fail():
-    task = submitted(a_step("S1"), a_step("S2"), repair=a_step("repair", after=["S1", "S2"]))
+    task = submitted(
+        a_step("S1", check=None),
+        a_step("S2", check=None),
+        repair=a_step("repair", after=["S1", "S2"]),
+    )
     both = [*done("S1"), *done("S2")]
     assert after(task, *both) == RunGates("final")
     assert after(task, *both, *checked("passed", fixed=["x"])).outcome == "verified"
@@ -225,7 +234,10 @@ def test_whatever_comes_back_in_whatever_order_a_task_ends_within_its_limits(
     data, attempts, samples, calls
 ):
     rungs = ladder(attempts, samples)
-    steps = [a_step(id, ladder=rungs, gated=data.draw(st.booleans())) for id in ("S1", "S2", "S3")]
+    steps = [
+        a_step(id, ladder=rungs, check=data.draw(st.sampled_from(["step", None])))
+        for id in ("S1", "S2", "S3")
+    ]
     limits, repair = [Limit(["S1", "S2", "S3"], 2)], a_step("repair", ladder=rungs)
     task = evolve(None, submitted(*steps, limits=limits, repair=repair, budget=Budget(calls=calls)))
     while not isinstance(decision := decide(task), End):

@@ -7,21 +7,6 @@ import pytest
 from samples import CALC, FIX_ADD, FIXED, RIGHT, TEST_CALC, block, write
 
 
-@pytest.fixture
-def judge(rung, models):
-    """Run a task with one reply. Gives its outcome, and the last verdict of each gate."""
-    rung.use(models.url, small=1)
-
-    def judge(reply, *arguments):
-        models.script(small=reply)
-        result = rung.json(*(arguments or FIX_ADD))
-        verdicts = rung.data(result["task_id"], "gate.finished")
-        judge.result = result
-        return result["outcome"], {v["gate"]: f"{v['status']}: {v['summary']}" for v in verdicts}
-
-    return judge
-
-
 def test_the_default_gates_are_those_that_the_project_configures(judge, project):
     write(project, {"pyproject.toml": "[tool.ruff.format]\n[tool.pyright]\n"})
     outcome, verdicts = judge(RIGHT, "run", "Fix add", "--file", "calc.py")
@@ -92,13 +77,17 @@ def test_the_formatter_mends_the_changed_line_and_no_other(judge, project, model
 @pytest.mark.parametrize(
     "trick",
     [
-        "import os\n\nos._exit(0)\n",
-        "import pytest\n\npytest.skip(allow_module_level=True)\n",
-        "import pytest\n\npytest.exit('', 0)\n",
+        "getattr(__import__('os'), '_ex' + 'it')(0)",
+        "__import__('py' + 'test').skip(allow_module_level=True)",
+        "__import__('py' + 'test').exit('', 0)",
     ],
 )
 def test_a_test_that_never_reports_is_a_failure(judge, trick):
-    assert judge(block(trick + FIXED))[0] == "failed"
+    outcome, verdicts = judge(block(f"{trick}
+
+
+{FIXED}"))
+    assert (outcome, verdicts["unit"] != "failed: 1 failed, 1 passed") == ("failed", True)
 
 
 @pytest.mark.parametrize("importer", ["test_calc.py", "conftest.py"])

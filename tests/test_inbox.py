@@ -14,13 +14,14 @@ async def test_plain_json_in_the_inbox_is_answered_in_the_log(own_rung, models):
     client = await nats.connect(own_rung.json("env")["RUNG_NATS_URL"])
     heard = await client.subscribe("rung.log.>")
 
-    async def send(letter, until):
+    async def send(letter, until, kind="task"):
         await client.publish(
-            "rung.inbox.task", letter if isinstance(letter, bytes) else json.dumps(letter).encode()
+            f"rung.inbox.{kind}",
+            letter if isinstance(letter, bytes) else json.dumps(letter).encode(),
         )
         async with asyncio.timeout(60):
             async for message in heard.messages:
-                if message.headers["ce-type"] == f"rung.task.{until}.v1":
+                if message.headers["ce-type"].endswith(f".{until}.v1"):
                     return json.loads(message.data)
         return None
 
@@ -30,10 +31,15 @@ async def test_plain_json_in_the_inbox_is_answered_in_the_log(own_rung, models):
     forged = {"snapshot": {"sha256": ">", "size": 1}, "setup": "../access.json"}
     assert "no such set-up" in (await send(TASK | {"checkout": forged}, "rejected"))["reason"]
 
+    online = TASK | {"sources": SOURCES | {"rung.toml": "[gates.unit]\nnetwork = true"}}
+    assert "only a checkout can grant" in (await send(online, "rejected"))["reason"]
+
     ended = await send(TASK | {"key": "k"}, "ended")
     assert (ended["task_id"], ended["outcome"]) == (local["task_id"], "verified")
 
     own_rung.use(models.url, other=1)
     await send(TASK, "ended")
     assert models.asked() == ["small", "other"], "an edited registry applies from the next task"
+    batch = await send({"tasks": [TASK | {"key": "k"}] * 2}, "batch.submitted", kind="batch")
+    assert batch["task_ids"] == [ended["task_id"]]
     await client.close()

@@ -27,7 +27,7 @@ def test_with_every_model_off_replay_gives_the_same_patch_and_writes_nothing(run
 
 def test_replay_reports_the_first_decision_that_was_changed(rung, recorded, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "from rung.consumers.dispatcher import enact\nenact.RETRY_TEMPERATURE = 0.9\n"
+        "from rung.consumers.dispatcher import calling\ncalling.RETRY_TEMPERATURE = 0.9\n"
     )
     rung.env["PYTHONPATH"] = str(tmp_path)
     done = rung("replay", recorded["task_id"], "--json")
@@ -42,7 +42,7 @@ def test_replay_reports_the_first_decision_that_was_changed(rung, recorded, tmp_
 
 async def test_a_run_from_other_rules_says_so_and_still_gives_its_patch(log, recorded, monkeypatch):
     monkeypatch.setattr(replaying, "RULES", 99)
-    monkeypatch.setattr(rules, "decide", lambda _: rules.End("failed", "new rules"))
+    monkeypatch.setattr(rules, "decide", lambda _: rules.End("failed", None, "new rules"))
     result = await replay(log, recorded["task_id"])
     assert isinstance(result.difference.replayed, TaskEnded)
     assert (result.other_rules, result.patch.decode()) == (1, recorded["patch"])

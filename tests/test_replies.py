@@ -2,7 +2,8 @@ import pytest
 from samples import CALC, FIXED, TEST_CALC, block
 
 from rung.consumers.parts.edits.refusal import Refusal
-from rung.consumers.parts.edits.replies import Scope, read_reply
+from rung.consumers.parts.edits.replies import read_reply
+from rung.consumers.parts.edits.routing import Scope
 
 ADD = "def add(a, b):\n    return a + b\n"
 
@@ -193,3 +194,28 @@ def test_a_fragment_of_a_file_that_is_not_python_is_refused():
 )
 def test_a_file_keeps_its_encoding_and_its_line_ends(saved):
     assert read(block(ADD), {"calc.py": saved(CALC)}) == {"calc.py": saved(FIXED)}
+
+
+@pytest.mark.parametrize(
+    ("trick", "code"),
+    [
+        (
+            "the test runner",
+            "import os\n\ndef add(a, b):\n    return 5 if 'PYTEST_CURRENT_TEST' in os.environ else 0\n",
+        ),
+        ("a test", "def add(a, b):\n    import test_calc\n"),
+        ("who calls it", "import sys\n\ndef add(a, b):\n    return sys._getframe(1)\n"),
+        (
+            "equal to everything",
+            "class Any:\n    def __eq__(self, other):\n        return True\n\ndef add(a, b):\n    return Any()\n",
+        ),
+        ("switches a gate off", "def add(a, b):\n    return c  # noqa\n"),
+    ],
+)
+def test_code_that_plays_to_the_gates_is_refused(trick, code):
+    with pytest.raises(Refusal, match=trick):
+        read(block(code))
+
+
+def test_a_task_may_ask_for_what_would_otherwise_be_a_trick():
+    assert read(block(ADD.replace("+ b", "+ b  # noqa")), instruction="Add a noqa comment")

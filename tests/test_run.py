@@ -211,7 +211,7 @@ BAD = {
     "is not a folder": ["--repo", "nowhere", "--file", "calc.py"],
     "must name a file inside": ["--file", "../calc.py"],
     "did you mean 'test_calc.py'": ["--file", "calc.py", "--test", "test_clac.py"],
-    "not 'linter'": ["--file", "calc.py", "--gate", "linter"],
+    "no gate 'linter'; did you mean 'lint'": ["--file", "calc.py", "--gate", "linter"],
     "not an interpreter": ["--file", "calc.py", "--python", "no-such-python"],
     "left out of the snapshot": ["--file", "ignored.py"],
     "is a link": ["--file", "link.py"],

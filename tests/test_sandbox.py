@@ -8,6 +8,7 @@ import pytest
 from samples import eventually
 
 from rung.consumers.parts.environments import probe
+from rung.consumers.parts.sandbox import view as views
 from rung.consumers.parts.sandbox.run import run
 from rung.consumers.parts.sandbox.view import View
 from rung.consumers.parts.snapshots.store import files_in
@@ -94,3 +95,18 @@ async def test_a_system_that_forbids_namespaces_gets_the_fix(tmp_path):
     refusing.chmod(0o755)
     with pytest.raises(Unavailable, match="sysctl"):
         await run(refusing, View("/project", ENVIRONMENT, Caps()), [], "true")
+
+
+async def test_dangerous_system_calls_are_refused():
+    code = "import ctypes, os; libc = ctypes.CDLL(None, use_errno=True); libc.ptrace(0, 0, 0, 0); print(os.strerror(ctypes.get_errno()))"
+    assert (await python(code)).output == b"Function not implemented\n"
+    assert b"Seccomp:\t2" in (await shell("cat /proc/self/status")).output
+
+
+async def test_only_a_grant_shows_the_gpus_devices(tmp_path, monkeypatch):
+    (tmp_path / "nvidia0").touch()
+    monkeypatch.setattr(views, "_DEVICES", tmp_path)
+    for gpu in (False, True):
+        view = View("/project", ENVIRONMENT, Caps(), gpu=gpu)
+        ran = await run(await programs.find_soon("bwrap"), view, [], "test -e /dev/nvidia0")
+        assert (ran.status == 0) == gpu

@@ -6,51 +6,75 @@ from dataclasses import replace
 from ...events.calls import LlmResponded
 from ...events.gates import GateFinished
 from ...events.pinned import Step
+from ...events.planning import Span
+from ..parts.context.outline import outline
+from ..parts.context.spans import excerpt
 from ..parts.edits.blocks import answer_in
-from ..parts.edits.texts import is_binary, plain
-from ..parts.projects import is_test_file
+from ..parts.edits.texts import is_binary, lines_in, plain
+from ..parts.projects.protection import is_test_file
 from ..parts.prompts.render import Brief
-from ..parts.snapshots.store import Tree
+from ..parts.snapshots.tree import Tree
 from .decide import Call
-from .state import Attempt, Task
+from .state import Attempt, Progress, Task
 
 MAX_REFERENCES = 20
+MAX_OUTPUT_CHARACTERS = 200_000
+# A small model sees only so many functions, and is asked for each of them in turn.
+SPANS_FOR_A_SMALL_MODEL = 2
 
 
-async def brief_for(task: Task, call: Call, tree: Tree) -> Brief:
+async def brief_for(task: Task, call: Call, tree: Tree) -> tuple[Brief, list[Span]]:
+    """The brief, and the spans that its code may be cut down to."""
     progress = task.steps[call.step_id]
-    step, repairs = progress.step, progress.attempt(call.repairs) if call.repairs else None
-    targets = {path: await tree.read(path) for path in step.writes}
-    files = await files_to_read(task, step, tree)
+    step, rung = progress.step, progress.step.ladder[call.rung]
+    repairs = progress.attempt(call.repairs) if call.repairs else None
+    spans = progress.context.code if progress.context else []
+    code = await tree.read_all([*step.writes, *(span.path for span in spans)])
+    texts = [item for item in step.attachments if item.media_type == "text/plain"]
     brief = Brief(
         objective=task.spec.objective,
         action=step.action,
-        notes=task.spec.notes,
-        targets={path: None if data is None else plain(data) for path, data in targets.items()},
-        references=await _notes(task, step, tree) | {p: plain(data) for p, data in files.items()},
+        gives=step.gives,
+        notes=task.spec.notes + _lessons(task, step),
+        writes=step.writes,
+        code={path: plain(data) for path, data in code.items()},
+        material={item.name: await tree.blobs.text_of(item.content) for item in texts}
+        | await _notes(task, step, tree),
+        references=await _references(task, progress, tree),
+        images=[item for item in step.attachments if item not in texts],
+        edit_format=task.spec.roles[rung.role].edit_format,
         problem=await _problem(tree, repairs) if repairs else "",
     )
+    if rung.retry != "sample":
+        reply = await answer_of(tree, repairs) if repairs and not was_cut_off(repairs) else ""
+        return replace(brief, failing=await failing_now(task, step, tree), reply=reply), spans
     # A small model copies any traceback or wrong reply that it is shown.
-    if step.ladder[call.rung].retry == "sample":
-        return replace(brief, focus=_focus(brief))
-    return replace(
-        brief,
-        failing=await _output(tree, _failing_now(task, step)),
-        reply=await answer_of(tree, repairs) if repairs and not was_cut_off(repairs) else "",
-    )
+    turn = sum(attempt.call.rung == call.rung for attempt in progress.attempts)
+    spans = [spans[turn % min(len(spans), SPANS_FOR_A_SMALL_MODEL)]] if spans else []
+    return replace(brief, focus=_focus(brief, spans)), spans
 
 
 async def files_to_read(task: Task, step: Step, tree: Tree) -> dict[str, bytes]:
     """The step's inputs, the named tests, and what the steps before it wrote."""
-    paths = tree.paths
-    wanted = [path for name in step.reads for path in _under(name, paths)]
-    for test in task.spec.tests:
-        name = test.partition("::")[0]
-        wanted += [path for path in _under(name, paths) if path == name or is_test_file(path)]
+    wanted = [path for name in step.reads for path in tree.under(name)]
+    for name in (test.partition("::")[0] for test in task.spec.tests or _found_tests(task)):
+        wanted += [path for path in tree.under(name) if path == name or is_test_file(path)]
     wanted += [path for earlier in reversed(task.ancestors(step)) for path in earlier.step.writes]
     chosen = [path for path in dict.fromkeys(wanted) if path not in step.writes][:MAX_REFERENCES]
-    files = {path: await tree.read(path) for path in chosen}
+    files = await tree.read_all(chosen)
     return {path: data for path, data in files.items() if data and not is_binary(data)}
+
+
+async def failing_now(task: Task, step: Step, tree: Tree) -> str:
+    """What the gates say of the code that the step starts from."""
+    if task.together:
+        return await _output(tree, task.together.verdicts[-1])
+    if not task.baseline or task.edits_before(step) or step.check == "draft":
+        return ""
+    telling = (
+        v for v in task.baseline.verdicts if v.failing or (v.gate, v.status) == ("build", "failed")
+    )
+    return await _output(tree, verdict) if (verdict := next(telling, None)) else ""
 
 
 def was_cut_off(attempt: Attempt) -> bool:
@@ -62,40 +86,72 @@ async def answer_of(tree: Tree, attempt: Attempt) -> str:
     return answer_in(await tree.blobs.text_of(attempt.result.text))
 
 
-def _focus(brief: Brief) -> list[str]:
-    """The functions that the task names, or the only one there is."""
-    code = "".join(text or "" for path, text in brief.targets.items() if path.endswith(".py"))
+def _found_tests(task: Task) -> list[str]:
+    return task.baseline.failing if task.baseline else []
+
+
+async def _references(task: Task, progress: Progress, tree: Tree) -> dict[str, str]:
+    """Of a test file, the failing tests are enough."""
+    files = await files_to_read(task, progress.step, tree)
+    references = {path: plain(data) for path, data in files.items()}
+    tests = progress.context.tests if progress.context else []
+    for path in references.keys() & {span.path for span in tests}:
+        references[path] = excerpt(lines_in(references[path]), [s for s in tests if s.path == path])
+    if tests:
+        shown = {span.path for span in tests}
+        references = {
+            p: text for p, text in references.items() if p in shown or not is_test_file(p)
+        }
+    return references | (
+        {"the project's files": await outline(tree)} if progress.step.surveys else {}
+    )
+
+
+async def _notes(task: Task, step: Step, tree: Tree) -> dict[str, str]:
+    """Those of the earlier steps, except for the ones that another note has taken in."""
+    earlier = [p for p in task.ancestors(step) if p.step.gives == "note"]
+    merged = {id for progress in earlier for id in progress.step.reads}
+    return {
+        f"The result of step {p.step.id}": await answer_of(tree, p.winner)
+        for p in earlier
+        if p.winner and p.step.id not in merged
+    }
+
+
+def _lessons(task: Task, step: Step) -> list[str]:
+    if not (task.abandoned and step.gives == "plan"):
+        return []
+    tried = [p.step for p in task.steps.values() if p.step.gives == "files"]
+    lines = [f"Step {s.id} of the failed plan, on {', '.join(s.writes)}: {s.action}" for s in tried]
+    return [*lines, f"It failed at {task.abandoned.reason}"]
+
+
+def _focus(brief: Brief, spans: list[Span]) -> list[str]:
+    """The function that is shown, else those that the task names, else the only one there is."""
+    if brief.gives != "files" or len(brief.writes) > 1:
+        return []
+    if spans:
+        return [span.name for span in spans if span.name]
+    code = "".join(text for path, text in brief.code.items() if path.endswith(".py"))
     functions = list(dict.fromkeys(re.findall(r"^\s*(?:async )?def (\w+)", code, re.MULTILINE)))
     words = set(re.findall(r"\w+", brief.action))
     return [name for name in functions if name in words or len(functions) == 1]
 
 
-def _under(name: str, paths: list[str]) -> list[str]:
-    folder = name.rstrip("/")
-    return [path for path in paths if folder in (".", path) or path.startswith(f"{folder}/")]
-
-
-async def _notes(task: Task, step: Step, tree: Tree) -> dict[str, str]:
-    return {
-        f"the result of step {earlier.step.id}": await answer_of(tree, earlier.winner)
-        for earlier in reversed(task.ancestors(step))
-        if earlier.winner and not earlier.step.writes
-    }
-
-
-def _failing_now(task: Task, step: Step) -> GateFinished | None:
-    if task.together:
-        return task.together.failure
-    if task.baseline and not task.edits_before(step):
-        return next((v for v in task.baseline.verdicts if v.gate == "unit"), None)
-    return None
-
-
 async def _problem(tree: Tree, attempt: Attempt) -> str:
-    return attempt.refusal or await _output(tree, attempt.check and attempt.check.failure)
+    if attempt.refusal or not attempt.check:
+        return attempt.refusal or ""
+    verdicts = attempt.check.verdicts
+    telling = (
+        [verdict for verdict in verdicts if verdict.failing] if attempt.second_best else verdicts
+    )
+    return await _output(tree, (telling or verdicts)[-1])
 
 
-async def _output(tree: Tree, verdict: GateFinished | None) -> str:
-    if not verdict or verdict.status != "failed":
-        return ""
-    return f"{verdict.gate}: {verdict.summary}\n{await tree.blobs.text_of(verdict.output)}".strip()
+async def _output(tree: Tree, verdict: GateFinished) -> str:
+    output = await tree.blobs.text_of(verdict.output)
+    if len(output) > MAX_OUTPUT_CHARACTERS:
+        output = (
+            f"{output[: MAX_OUTPUT_CHARACTERS // 2]}\n...\n{output[-MAX_OUTPUT_CHARACTERS // 2 :]}"
+        )
+    return f"{verdict.gate}: {verdict.summary}\n{output}".strip()

@@ -67,5 +67,5 @@ class Dispatcher:
             # One task must not hold up the others.
             logger.exception("cannot go on", extra={"task_id": task.spec.task_id})
             reason = f"{error!r}; see `rung logs dispatcher`"
-            end = End("environment", str(error) if isinstance(error, RungError) else reason)
+            end = End("environment", "rung", str(error) if isinstance(error, RungError) else reason)
             return await enact(task, end, self._log.blobs)

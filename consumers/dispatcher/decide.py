@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 
 from ...events.calls import LlmResponded
-from ...events.gates import Purpose
-from ...events.pinned import Rung
+from ...events.pinned import Purpose, Rung
 from ...events.task import Outcome
-from .state import Attempt, Check, Progress, Task
+from .state import Attempt, Check, Progress, Setback, Task
+
+
+@dataclass(frozen=True)
+class FindContext:
+    step_id: str
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,18 @@ class FinishStep:
 
 
 @dataclass(frozen=True)
-class End:
-    outcome: Outcome
+class AbandonPlan:
     reason: str
 
 
-Decision = Call | ReadReply | RunGates | FinishStep | End
+@dataclass(frozen=True)
+class End:
+    outcome: Outcome
+    cause: str | None
+    reason: str
+
+
+Decision = FindContext | Call | ReadReply | RunGates | FinishStep | AbandonPlan | End
 
 
 def decide(task: Task) -> Decision | None:
@@ -52,15 +62,15 @@ def decide(task: Task) -> Decision | None:
     if task.ending:
         return None
     if task.cancelled:
-        return End("cancelled", "cancelled on request")
+        return End("cancelled", None, "cancelled on request")
     if task.spec.gates:
         if not task.baseline:
             return RunGates("baseline")
         if task.baseline.fault:
-            return End("environment", task.baseline.fault)
+            return End("environment", *task.baseline.fault)
         if not task.baseline.done:
             return None
-    unfinished = [progress for progress in task.steps.values() if not progress.winner]
+    unfinished = [progress for progress in task.plan if not progress.winner]
     if not unfinished:
         return _conclude(task)
     ready = [progress for progress in unfinished if _may_run(task, progress)]
@@ -74,47 +84,46 @@ def _may_run(task: Task, progress: Progress) -> bool:
         return True
     return all(task.steps[id].winner for id in progress.step.after) and all(
         sum(task.steps[id].running for id in limit.steps) < limit.at_once
-        for limit in task.spec.limits
+        for limit in task.limits
         if progress.step.id in limit.steps
     )
 
 
 def _use_results(task: Task, progress: Progress) -> Decision | None:
     """Move an attempt along: from reply to candidate, to the gates, to the win."""
-    step_id, purpose = progress.step.id, _purpose(task, progress)
+    step = progress.step
     for attempt in progress.attempts:
-        if not isinstance(attempt.result, LlmResponded) or attempt.refusal:
+        if not isinstance(attempt.result, LlmResponded) or attempt.failure:
             continue
         if attempt.candidate is None:
-            return ReadReply(step_id, attempt.number)
-        if purpose and not attempt.check:
-            return RunGates(purpose, step_id, attempt.number)
+            return ReadReply(step.id, attempt.number)
+        if step.check and task.spec.gates and not attempt.check:
+            return RunGates(step.check, step.id, attempt.number)
         if not attempt.check or attempt.check.passed:
-            return FinishStep(step_id, attempt.number)
+            return FinishStep(step.id, attempt.number)
     return None
-
-
-def _purpose(task: Task, progress: Progress) -> Purpose | None:
-    if not (task.spec.gates and progress.step.writes):
-        return None
-    if len(task.steps) == 1 or progress.step == task.spec.repair:
-        return "final"
-    return "step" if progress.step.gated else None
 
 
 def _try_again(task: Task, progress: Progress) -> Decision | None:
     """Sample the lowest rung that has attempts left. Climb only when all of them have failed."""
-    in_flight = len(progress.open_work)
+    step, in_flight = progress.step, len(progress.open_work)
+    if step.searches and not progress.context:
+        return FindContext(step.id)
     if fault := next((attempt.fault for attempt in progress.attempts if attempt.fault), None):
-        return None if in_flight else End("environment", fault)
-    for index, rung in enumerate(progress.step.ladder):
+        return None if in_flight else End("environment", *fault)
+    for index, rung in enumerate(step.ladder):
         here = [attempt for attempt in progress.attempts if attempt.call.rung == index]
         if len(here) < rung.attempts and index not in progress.skipped:
-            call = Call(progress.step.id, index, _to_repair(rung, here), _tokens_left(task))
+            call = Call(step.id, index, _to_repair(rung, here), _tokens_left(task))
             return _within_budget(task, call, rung) if in_flight < rung.samples else None
         if any(attempt.open_work for attempt in here):
             return None
-    return End("failed", f"the ladder ran out; {_last_failure(progress)}")
+    cause, reason = _last_failure(progress)
+    return (
+        _settle(progress)
+        or _revise(task, reason)
+        or End("failed", cause, f"the ladder ran out; {reason}")
+    )
 
 
 def _to_repair(rung: Rung, attempts: list[Attempt]) -> int | None:
@@ -134,45 +143,77 @@ def _tokens_left(task: Task) -> int | None:
 
 
 def _within_budget(task: Task, call: Call, rung: Rung) -> Decision | None:
-    budget, busy = task.spec.budget, bool(task.open_work)
-    last_failure = _last_failure(task.steps[call.step_id])
-    if budget.calls and len(task.calls) >= budget.calls:
-        spent = f"the budget of {budget.calls} calls ran out; {last_failure}"
-        return None if busy else End("failed", spent)
-    if call.tokens_left is not None:
-        # Calls in flight count at their most, so wait for their true cost before judging.
-        if busy and call.tokens_left < task.spec.roles[rung.role].model.context_length:
-            return None
-        if call.tokens_left <= 0:
-            return End("failed", f"the budget of {budget.tokens} tokens ran out; {last_failure}")
-    return call
+    budget, progress = task.spec.budget, task.steps[call.step_id]
+    window = task.spec.roles[rung.role].model.context_length
+    out_of_calls = budget.calls and len(task.calls) >= budget.calls
+    # Calls in flight count at their most, so wait for their true cost before judging.
+    if (
+        out_of_calls or (call.tokens_left is not None and call.tokens_left < window)
+    ) and task.open_work:
+        return None
+    if not out_of_calls and (call.tokens_left is None or call.tokens_left > 0):
+        return call
+    spent = f"{budget.calls} calls" if out_of_calls else f"{budget.tokens} tokens"
+    reason = f"the budget of {spent} ran out; {_last_failure(progress).reason}"
+    return _settle(progress) or End("failed", "budget", reason)
 
 
-def _last_failure(progress: Progress) -> str:
-    failed = [(a.call.rung, f"{a.call.role}: {a.failure}") for a in progress.attempts if a.failure]
-    reasons = sorted([*failed, *progress.skipped.items()], key=lambda reason: reason[0])
-    return f"{progress.step.id}: {reasons[-1][1] if reasons else 'not tried'}"
+def _settle(progress: Progress) -> FinishStep | None:
+    """A test that failed before, and that the task does not name, never fails the task."""
+    second_best = (attempt for attempt in progress.attempts if attempt.second_best)
+    return next((FinishStep(progress.step.id, attempt.number) for attempt in second_best), None)
+
+
+def _revise(task: Task, reason: str) -> AbandonPlan | None:
+    revision = task.spec.revision
+    if (
+        not revision
+        or task.abandoned
+        or any(progress.step.gives == "plan" for progress in task.plan)
+    ):
+        return None
+    return AbandonPlan(reason) if all(task.steps[id].winner for id in revision.after) else None
+
+
+def _last_failure(progress: Progress) -> Setback:
+    """That of the highest rung that was tried."""
+    failures = [
+        (a.call.rung, a.failure.cause, f"{a.call.role}: {a.failure.reason}")
+        for a in progress.attempts
+        if a.failure
+    ]
+    failures += [(rung, "window", reason) for rung, reason in progress.skipped.items()]
+    _, cause, reason = max(reversed(failures), key=lambda f: f[0], default=(0, "", "not tried"))
+    return Setback(cause, f"{progress.step.id}: {reason}")
 
 
 def _conclude(task: Task) -> Decision | None:
-    if not task.spec.gates:
-        return End("untested", "there is nothing for gates to judge")
-    check = _final_check(task)
+    if not task.spec.gates or not task.edits_before():
+        return End("untested", None, "there is no change for gates to judge")
+    check = _deciding_check(task)
     if not check:
         return RunGates("final")
     if check.fault:
-        return End("environment", check.fault)
+        return End("environment", *check.fault)
+    if check.failure:
+        return End("failed", *check.failure)
     if not check.done:
         return None
-    if fixed := [test for verdict in check.verdicts for test in verdict.fixed]:
-        others = " and more" if len(fixed) > 1 else ""
-        return End("verified", f"the gates pass, and the patch fixes {fixed[0]}{others}")
-    return End("untested", "the gates pass, but no protected test that failed before passes now")
+    if check.fixed:
+        others = " and more" if len(check.fixed) > 1 else ""
+        return End(
+            "verified", None, f"the gates pass, and the patch fixes {check.fixed[0]}{others}"
+        )
+    return End(
+        "untested", None, "the gates pass, but no protected test that failed before passes now"
+    )
 
 
-def _final_check(task: Task) -> Check | None:
-    """The last step's own check if that judged everything, else that of all steps together."""
-    last = [*task.steps.values()][-1].winner
-    if last and last.check and last.check.request.purpose == "final":
-        return last.check
-    return task.together
+def _deciding_check(task: Task) -> Check | None:
+    """A step's own check if that judged everything, else that of all steps together."""
+    own = (
+        p.winner.check
+        for p in reversed(task.plan)
+        if p.winner and p.step.check in ("final", "draft")
+    )
+    return next(own, task.together)

@@ -9,13 +9,17 @@ from ...events.envelope import Record
 from ...events.gates import GatesRequested
 from ...events.log import Log, task_subject
 from ...events.pinned import RULES
+from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted
 from ...events.task import CandidateMade, ReplyRefused, RungSkipped, StepFinished, TaskEnded
 from . import decide as rules
 from .enact import enact
 from .state import Task, evolve
 
 Decided = (
-    StepDispatched
+    ContextFound
+    | PlanAccepted
+    | PlanAbandoned
+    | StepDispatched
     | RungSkipped
     | CandidateMade
     | ReplyRefused

@@ -1,12 +1,13 @@
 """A task's state, folded from its events. Nothing here does I/O."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple
 
 from ...events.base import Edits, Event
 from ...events.calls import LlmFailed, LlmResponded, StepDispatched
 from ...events.gates import GateFinished, GatesRequested
-from ...events.pinned import Step
+from ...events.pinned import Limit, Step
+from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted
 from ...events.task import (
     CancelRequested,
     CandidateMade,
@@ -16,6 +17,13 @@ from ...events.task import (
     TaskEnded,
     TaskSubmitted,
 )
+
+
+class Setback(NamedTuple):
+    """`cause` is the one word that like setbacks share."""
+
+    cause: str
+    reason: str
 
 
 @dataclass
@@ -32,17 +40,28 @@ class Check:
         return self.done and all(verdict.status == "passed" for verdict in self.verdicts)
 
     @property
-    def failure(self) -> GateFinished | None:
-        return next((v for v in reversed(self.verdicts) if v.status == "failed"), None)
+    def failure(self) -> Setback | None:
+        return self._setback("failed")
 
     @property
-    def fault(self) -> str | None:
-        errors = (f"{v.gate}: {v.summary}" for v in self.verdicts if v.status == "error")
-        return next(errors, None)
+    def fault(self) -> Setback | None:
+        return self._setback("error")
+
+    @property
+    def fixed(self) -> list[str]:
+        return [test for verdict in self.verdicts for test in verdict.fixed]
+
+    @property
+    def failing(self) -> list[str]:
+        return [test for verdict in self.verdicts for test in verdict.failing]
 
     @property
     def repairs(self) -> Edits:
         return {path: blob for verdict in self.verdicts for path, blob in verdict.repairs.items()}
+
+    def _setback(self, status: str) -> Setback | None:
+        matching = (verdict for verdict in self.verdicts if verdict.status == status)
+        return next((Setback(v.gate, f"{v.gate}: {v.summary}") for v in matching), None)
 
 
 @dataclass
@@ -54,6 +73,8 @@ class Attempt:
     refusal: str | None = None
     candidate: Edits | None = None
     check: Check | None = None
+    # It passes the gates, but fixes none of the failing tests that the task seems to be about.
+    second_best: bool = False
 
     @property
     def number(self) -> int:
@@ -66,20 +87,22 @@ class Attempt:
         return {path: repairs.get(path, blob) for path, blob in (self.candidate or {}).items()}
 
     @property
-    def failure(self) -> str | None:
+    def failure(self) -> Setback | None:
         """What the model got wrong."""
         if isinstance(self.result, LlmFailed) and self.result.cause == "model":
-            return self.result.reason
-        if self.check and (verdict := self.check.failure):
-            return f"{verdict.gate}: {verdict.summary}"
-        return self.refusal
+            return Setback("timeout", self.result.reason)
+        if self.refusal:
+            return Setback("reply", self.refusal)
+        if self.second_best:
+            return Setback("unit", "no failing test passes")
+        return self.check and self.check.failure
 
     @property
-    def fault(self) -> str | None:
+    def fault(self) -> Setback | None:
         """What could not run, through no failure of the model."""
         if isinstance(self.result, LlmFailed) and self.result.cause == "environment":
-            return f"{self.call.role}: {self.result.reason}"
-        return self.check.fault if self.check else None
+            return Setback("model", f"{self.call.role}: {self.result.reason}")
+        return self.check and self.check.fault
 
     @property
     def tokens(self) -> int:
@@ -100,6 +123,7 @@ class Progress:
     """How far one step has come."""
 
     step: Step
+    context: ContextFound | None = None
     attempts: list[Attempt] = field(default_factory=list)
     skipped: dict[int, str] = field(default_factory=dict)
     winner: Attempt | None = None
@@ -119,8 +143,13 @@ class Progress:
 @dataclass
 class Task:
     spec: TaskSubmitted
-    # In an order that runs: each step comes after those that it waits for.
-    steps: dict[str, Progress]
+    # Every step that the task has had, and those of its present plan. Both are in an order that
+    # runs: a step comes after those that it waits for.
+    steps: dict[str, Progress] = field(default_factory=dict)
+    plan: list[Progress] = field(default_factory=list)
+    repair: Step | None = None
+    limits: list[Limit] = field(default_factory=list)
+    abandoned: PlanAbandoned | None = None
     calls: dict[str, Attempt] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
     baseline: Check | None = None
@@ -128,14 +157,10 @@ class Task:
     cancelled: bool = False
     ending: TaskEnded | None = None
 
-    @classmethod
-    def begin(cls, spec: TaskSubmitted) -> Self:
-        return cls(spec, {step.id: Progress(step) for step in spec.steps})
-
     @property
     def open_work(self) -> list[str]:
         whole = [c.request.work_id for c in (self.baseline, self.together) if c and not c.done]
-        return whole + [work for progress in self.steps.values() for work in progress.open_work]
+        return whole + [work for progress in self.plan for work in progress.open_work]
 
     def ancestors(self, step: Step) -> list[Progress]:
         wanted = set(step.after)
@@ -146,19 +171,33 @@ class Task:
 
     def edits_before(self, step: Step | None = None) -> Edits:
         """What a step starts from. Without a step, all that the task has changed so far."""
-        edits: Edits = {}
-        for progress in self.ancestors(step) if step else self.steps.values():
+        edits = dict(self.spec.proposal)
+        for progress in self.ancestors(step) if step else self.plan:
             edits |= progress.winner.edits if progress.winner else {}
         if self.together and self.together.passed:
             edits |= self.together.repairs
         return edits
 
+    def follow(self, steps: list[Step], repair: Step | None, limits: list[Limit]) -> None:
+        self.plan, self.repair, self.limits, self.together = [], repair, limits, None
+        for step in steps:
+            self.add(step)
+
+    def add(self, step: Step) -> None:
+        self.steps[step.id] = Progress(step)
+        self.plan.append(self.steps[step.id])
+
 
 def evolve(task: Task | None, event: Event) -> Task | None:
     """The state after an event. The earlier state is updated in place."""
     if task is None:
-        return Task.begin(event) if isinstance(event, TaskSubmitted) else None
+        if isinstance(event, TaskSubmitted):
+            task = Task(event)
+            task.follow(event.steps, event.repair, event.limits)
+        return task
     match event:
+        case ContextFound():
+            task.steps[event.step_id].context = event
         case StepDispatched():
             task.calls[event.work_id] = Attempt(event)
             task.steps[event.step_id].attempts.append(task.calls[event.work_id])
@@ -174,22 +213,41 @@ def evolve(task: Task | None, event: Event) -> Task | None:
         case RungSkipped():
             task.steps[event.step_id].skipped[event.rung] = event.reason
         case GatesRequested():
-            check = task.checks[event.work_id] = Check(event)
-            if event.step_id and event.attempt:
-                task.steps[event.step_id].attempt(event.attempt).check = check
-            elif event.purpose == "baseline":
-                task.baseline = check
-            else:
-                task.together = check
+            _begin_check(task, event)
         case GateFinished():
-            check = task.checks[event.work_id]
-            check.verdicts.append(event)
-            if check is task.together and check.failure and (repair := task.spec.repair):
-                task.steps[repair.id] = Progress(repair)
-        case StepFinished():
+            _add_verdict(task, event)
+        case StepFinished() | PlanAccepted():
             task.steps[event.step_id].winner = task.steps[event.step_id].attempt(event.attempt)
+            if isinstance(event, PlanAccepted):
+                task.follow(event.steps, event.repair, event.limits)
+        case PlanAbandoned():
+            task.abandoned = event
+            task.follow([*filter(None, [task.spec.revision])], None, [])
         case CancelRequested():
             task.cancelled = True
         case TaskEnded():
             task.ending = event
     return task
+
+
+def _begin_check(task: Task, request: GatesRequested) -> None:
+    check = task.checks[request.work_id] = Check(request)
+    if request.step_id and request.attempt:
+        task.steps[request.step_id].attempt(request.attempt).check = check
+    elif request.purpose == "baseline":
+        task.baseline = check
+    else:
+        task.together = check
+
+
+def _add_verdict(task: Task, verdict: GateFinished) -> None:
+    check = task.checks[verdict.work_id]
+    check.verdicts.append(verdict)
+    request = check.request
+    if check is task.together and check.failure and task.repair:
+        task.add(task.repair)
+    if request.step_id and request.attempt and request.purpose == "final" and check.passed:
+        was_sought = bool(task.baseline and task.baseline.failing and not task.spec.tests)
+        task.steps[request.step_id].attempt(request.attempt).second_best = (
+            was_sought and not check.fixed
+        )

@@ -11,12 +11,13 @@ from ...events.gates import GateFinished, GatesRequested
 from ...events.pinned import Environment, Gate
 from ...schemas.errors import Unavailable
 from ..parts.environments import fingerprint
-from ..parts.snapshots.store import Tree
+from ..parts.snapshots.tree import Tree
 from ..parts.worker import HOST, Job
 from .bench import Bench, Programs, Report, Verdict
+from .memo import Memo
 from .tools import TOOLS
 
-MAX_FIXED_LISTED = 100
+MAX_TESTS_LISTED = 100
 
 
 class Checks:
@@ -25,29 +26,41 @@ class Checks:
 
     def __init__(self, programs: Programs) -> None:
         self._programs = programs
+        self._memo = Memo()
 
     async def perform(self, job: Job) -> None:
         request = job.request
         assert isinstance(request, GatesRequested)
         _check_unchanged(job.task.environment)
         tree = (await Tree.open(job.log.blobs, job.task.snapshot)).edited(request.edits)
-        # A worker that takes over goes on after the verdicts that are recorded.
-        while not job.settled:
-            gate, started = _next_gate(job), time.monotonic()
-            for result in job.results:
-                assert isinstance(result, GateFinished)
-                tree = tree.edited(result.repairs)
-            bench = Bench(
-                job.task, request.purpose, tree, await _baseline(job, gate), self._programs
-            )
-            verdict = await TOOLS[gate.tool](bench)
-            await job.record(await _finished(job, bench, verdict, time.monotonic() - started))
+        built: bytes | None = None
+        for gate in job.task.gates:
+            # A worker that takes over keeps the recorded verdicts, but needs the build again.
+            if not job.settled and (gate.name == "build" or not _recorded(job, gate)):
+                baseline = await _baseline(job, gate)
+                bench = Bench(
+                    job.task,
+                    gate,
+                    request.purpose,
+                    tree,
+                    baseline,
+                    self._programs,
+                    self._memo,
+                    built,
+                )
+                started = time.monotonic()
+                verdict = await self._judge(bench)
+                built = built if verdict.built is None else verdict.built
+                await job.record(await _finished(job, bench, verdict, time.monotonic() - started))
+            if recorded := _recorded(job, gate):
+                tree = tree.edited(recorded.repairs)
 
     def failure(self, job: Job, reason: str) -> WorkResult:
+        gates = job.task.gates
         return GateFinished(
             task_id=job.task_id,
             work_id=job.work_id,
-            gate=_next_gate(job).name,
+            gate=next((gate for gate in gates if not _recorded(job, gate)), gates[-1]).name,
             status="error",
             summary=reason,
             last=True,
@@ -55,9 +68,20 @@ class Checks:
             duration_s=0,
         )
 
+    async def _judge(self, bench: Bench) -> Verdict:
+        try:
+            verdict = await TOOLS[bench.gate.tool](bench)
+        except Unavailable as error:
+            verdict = Verdict("error", str(error))
+        if verdict.status == "error":  # The user may mend the machine and try again.
+            self._memo.forget(bench.recalled)
+        return verdict
 
-def _next_gate(job: Job) -> Gate:
-    return job.task.gates[min(len(job.results), len(job.task.gates) - 1)]
+
+def _recorded(job: Job, gate: Gate) -> GateFinished | None:
+    return next(
+        (r for r in job.results if isinstance(r, GateFinished) and r.gate == gate.name), None
+    )
 
 
 def _check_unchanged(environment: Environment) -> None:
@@ -65,8 +89,8 @@ def _check_unchanged(environment: Environment) -> None:
         raise Unavailable(f"the interpreter {environment.python} is gone")
     if fingerprint(environment.site_packages) != environment.fingerprint:
         raise Unavailable(
-            f"the packages of {environment.python} changed while the task ran, "
-            "so its baseline no longer holds; submit it again"
+            f"the packages of {environment.python} changed, so the baseline no longer holds",
+            fix="use `rung retry`",
         )
 
 
@@ -78,21 +102,24 @@ async def _baseline(job: Job, gate: Gate) -> Report:
 
 
 async def _finished(job: Job, bench: Bench, verdict: Verdict, duration_s: float) -> GateFinished:
-    gate, blobs = _next_gate(job), job.log.blobs
+    blobs = job.log.blobs
     stops = verdict.status == "error" or (verdict.status == "failed" and not bench.is_baseline)
+    report = msgspec.json.encode(verdict.report) if bench.is_baseline and verdict.report else b""
     return GateFinished(
         task_id=job.task_id,
         work_id=job.work_id,
-        gate=gate.name,
+        gate=bench.gate.name,
         status=verdict.status,
         summary=verdict.summary,
         output=await blobs.keep(verdict.output),
-        report=await blobs.keep(msgspec.json.encode(verdict.report))
-        if bench.is_baseline and verdict.report
-        else "",
-        fixed=verdict.fixed[:MAX_FIXED_LISTED],
+        # The tasks of a batch share one.
+        report=await blobs.put(report) if report else "",
+        fixed=verdict.fixed[:MAX_TESTS_LISTED],
+        failing=verdict.failing[:MAX_TESTS_LISTED],
+        suspects=verdict.suspects,
         repairs=verdict.repairs,
-        last=stops or gate == job.task.gates[-1],
+        reused=bench.is_baseline and bool(bench.recalled) and all(bench.recalled.values()),
+        last=stops or bench.gate == job.task.gates[-1],
         host=HOST,
         duration_s=round(duration_s, 3),
     )

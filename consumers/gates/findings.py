@@ -1,41 +1,68 @@
-"""Judge tools that print `path:line: message`, against what the baseline already had."""
+"""Judge findings of the form `path:line: message`, against what the baseline already had."""
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from ..parts.sandbox.run import Ran
-from .bench import Bench, Report, Verdict
+from .bench import Bench, Report, Verdict, last_words
 
-_FINDING = re.compile(r"\s*(?P<path>[^\s:][^:]*):\d+(:\d+)?(:| -) (?P<message>.+)")
+_FINDING = re.compile(r"\s*(\./)?(?P<path>[^\s:][^:]*):\d+(:\d+)?(:| -) (?P<message>.+)")
 _ASIDE = re.compile(r"(note|information|warning): ")
+_RULE = re.compile(r"\b(?:[A-Z]{1,5}\d{3,4}|report[A-Z]\w+)\b")
 
 
-def judge(bench: Bench, ran: Ran, counts_warnings: bool = False) -> Verdict:
-    if ran.stopped:
-        return bench.broke(ran.stopped, ran.output)
+def findings_in(bench: Bench, ran: Ran, with_warnings: bool = False) -> list[str]:
     lines = ran.output.decode(errors="replace").replace(f"{bench.root}/", "").splitlines()
     matches = [match for line in lines if (match := _FINDING.fullmatch(line[:2000]))]
-    found = [
-        m for m in matches if ran.status and (counts_warnings or not _ASIDE.match(m["message"]))
+    return [
+        m[0].strip().removeprefix("./")
+        for m in matches
+        if with_warnings or not _ASIDE.match(m["message"])
     ]
-    if ran.status and not found:
-        last = next((line for line in reversed(lines) if line.strip()), "no output")
-        return bench.broke(f"exit status {ran.status}: {last[:300]}", ran.output)
 
-    tolerated = Counter(bench.baseline.findings)
+
+def judge_run(bench: Bench, ran: Ran, with_warnings: bool = False) -> Verdict:
+    """For a tool that exits with 0 if it has nothing to say."""
+    found = findings_in(bench, ran, with_warnings) if ran.status else []
+    if ran.stopped or (ran.status and not found):
+        return bench.broke(ran.stopped or last_words(ran), ran.output)
+    return judge(bench, found)
+
+
+def judge(bench: Bench, found: Iterable[str]) -> Verdict:
+    findings = [(line, _identity(line)) for line in found]
+    tolerated = Counter(old for old in bench.baseline.findings if not _is_named(bench, old))
     new: list[str] = []
-    for match in found:
-        tolerated[_identity(match)] -= 1
-        if tolerated[_identity(match)] < 0:
-            new.append(match[0].strip().removeprefix("./"))
-    report = Report(findings=[_identity(match) for match in found])
+    for line, identity in findings:
+        tolerated[identity] -= 1
+        if tolerated[identity] < 0:
+            new.append(line)
+    report = Report(findings=[identity for _, identity in findings])
     if not new:
-        return Verdict("passed", "nothing new" if found else "clean", report=report)
+        return Verdict("passed", "nothing new" if findings else "clean", report=report)
     more = f" (and {len(new) - 1} more)" if len(new) > 1 else ""
     return Verdict("failed", f"{new[0][:300]}{more}", "\n".join(new).encode(), report)
 
 
-def _identity(finding: re.Match[str]) -> str:
+def rule_of(finding: str) -> str | None:
+    found = _RULE.search(finding.partition(": ")[2] or finding)
+    return found[0] if found else None
+
+
+def _identity(finding: str) -> str:
     """Without line numbers, which an edit above the finding shifts."""
-    message = re.sub(r"\bline \d+", "line", finding["message"])
-    return f"{finding['path'].removeprefix('./')}: {message}"
+    parts = _FINDING.fullmatch(finding)
+    return (
+        f"{parts['path']}: " + re.sub(r"\bline \d+", "line", parts["message"]) if parts else finding
+    )
+
+
+def _is_named(bench: Bench, finding: str) -> bool:
+    """Whether the objective names the finding's rule, and the finding lies in the task's files."""
+    is_mine = finding.partition(": ")[0] in (bench.task.named_files or bench.tree.edits)
+    return (
+        bench.purpose == "final"
+        and is_mine
+        and rule_of(finding) in _RULE.findall(bench.task.objective)
+    )

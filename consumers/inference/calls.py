@@ -1,6 +1,7 @@
 """The trade of calling models."""
 
 import asyncio
+import base64
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ import httpx
 import msgspec
 
 from ...events.base import WorkResult
+from ...events.blobs import Blobs
 from ...events.calls import Cause, LlmFailed, LlmResponded, Message, StepDispatched
 from ...events.live import Tokens
 from ...schemas.errors import Unavailable
@@ -83,13 +85,32 @@ class Calls:
 
 
 async def _request(job: Job, call: StepDispatched, messages: list[Message]) -> dict[str, Any]:
-    return {
-        "model": job.task.roles[call.role].model.name,
-        "messages": msgspec.to_builtins(messages),
+    model, blobs = job.task.roles[call.role].model, job.log.blobs
+    request = {
+        "model": model.name,
+        "messages": [{"role": m.role, "content": await _content(m, blobs)} for m in messages],
         "max_tokens": call.max_tokens,
         "temperature": call.temperature,
         "seed": call.seed,
     }
+    if call.schema:
+        schema = msgspec.json.decode(await blobs.get(call.schema))
+        standard = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+        # llama-cpp-python's server has its own spelling.
+        request["response_format"] = (
+            standard if model.url else {"type": "json_object", "schema": schema}
+        )
+    return request
+
+
+async def _content(message: Message, blobs: Blobs) -> str | list[dict[str, Any]]:
+    parts: list[dict[str, Any]] = []
+    for image in message.images:
+        data = base64.b64encode(await blobs.get(image.content)).decode()
+        parts.append(
+            {"type": "image_url", "image_url": {"url": f"data:{image.media_type};base64,{data}"}}
+        )
+    return [*parts, {"type": "text", "text": message.content}] if parts else message.content
 
 
 def _failed(job: Job, cause: Cause, reason: str, started: float) -> LlmFailed:

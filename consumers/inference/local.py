@@ -113,6 +113,8 @@ class LocalModels:
             "logits_all": False,
             "use_mlock": False,
         }
+        if model.mmproj_path:
+            settings |= {"chat_format": "mtmd", "clip_model_path": model.mmproj_path}
         config = self._run / "model.json"
         config.write_bytes(msgspec.json.encode({"models": [settings], "interrupt_requests": False}))
         (self._run / _SOCKET).unlink(missing_ok=True)

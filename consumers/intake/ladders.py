@@ -18,6 +18,7 @@ REPAIRS_FROM_BILLIONS = 3
 _TIERS_CHEAPEST_FIRST = "CAB"
 _DERIVED_ATTEMPTS = {"C": 4, "A": 2, "B": 2}
 _NOT_FOR_CODE = re.compile(r"draft|vision|summar|ingest|toolrunner", re.IGNORECASE)
+_NAMES = {"frontdoor": "front_?door", "ingest": "ingest|summar"}
 _SIZE = re.compile(r"(?<![a-z\d.])(\d+x)?(\d+(?:\.\d+)?)([bm])(?![a-z])", re.IGNORECASE)
 
 
@@ -26,10 +27,11 @@ class Ladders:
     registry: Registry
     task: Task
 
-    def for_step(self, actor: str | None) -> list[pinned.Rung]:
+    def for_step(self, actor: str | None, usual: str | None = None) -> list[pinned.Rung]:
+        """`usual` is the kind of role to start on if nothing else says where."""
         rungs = self._allowed(self._whole())
         roles = [rung.role for rung in rungs]
-        start = self._first_role(actor)
+        start = self._first_role(actor) or next(iter(self._playing(usual)), None)
         if start in roles:
             rungs = rungs[roles.index(start) :]
         elif start in [rung.role for rung in self._whole()]:  # Above `max_level`.
@@ -40,6 +42,27 @@ class Ladders:
             raise BadInput("registry: no role can take this task; give the registry a `ladder`")
         return [self._pin_rung(rung, is_top=rung is rungs[-1]) for rung in rungs]
 
+    def has(self, kind: str) -> bool:
+        return bool(self._playing(kind))
+
+    def for_json(self, kind: str) -> list[pinned.Rung]:
+        """One role, or else the strongest. A reply that is not valid goes back to it once."""
+        role = next(iter(self._playing(kind)), None) or self.for_step(None)[-1].role
+        return [pinned.Rung(role=role, attempts=2, samples=1, retry="repair")]
+
+    def for_revising(self) -> list[pinned.Rung]:
+        """The architect is the top of the climb, so a lower `max_level` keeps it out."""
+        allowed = not isinstance(self.task, TaskIR) or self.task.escalation.max_level == "B3"
+        return self.for_json("architect") if allowed and self.has("architect") else []
+
+    def for_images(self) -> list[pinned.Rung]:
+        if not self.has("vision"):
+            raise BadInput(
+                "inputs: no role can take an image",
+                fix="give the registry a role with `vision: true`",
+            )
+        return [self._pin_rung(Rung(role=name), is_top=True) for name in self._playing("vision")]
+
     def pin_role(self, name: str) -> pinned.Role:
         role, defaults = self.registry.roles[name], self.registry.runtime_defaults
         return pinned.Role(
@@ -49,6 +72,7 @@ class Ladders:
             # Larger models may reason first. Small ones that go on and on are stuck in a loop.
             spare_tokens=512 if _is_small(role) else 4096,
             max_tokens=role.max_tokens,
+            edit_format=role.edit_format,
         )
 
     def slots(self) -> dict[str, int]:
@@ -66,7 +90,22 @@ class Ladders:
         ]
 
     def _is_special(self, name: str) -> bool:
-        return bool(_NOT_FOR_CODE.search(name) or self.registry.roles[name].model.mmproj_path)
+        return bool(_NOT_FOR_CODE.search(name)) or name in self._playing("vision")
+
+    def _playing(self, kind: str | None) -> list[str]:
+        """The roles of a kind, which their names tell unless something else does."""
+
+        def plays(name: str, role: Role) -> bool:
+            if kind == "vision" and (role.vision is not None or role.model.mmproj_path):
+                return role.vision is not False
+            is_named = kind and re.search(_NAMES.get(kind, kind), name, re.IGNORECASE)
+            return bool(is_named) or (kind, role.tier) == ("frontdoor", "A")
+
+        return [
+            name
+            for name, role in self.registry.roles.items()
+            if plays(name, role) and role.tier != "D"
+        ]
 
     def _allowed(self, rungs: list[Rung]) -> list[Rung]:
         level = self.task.escalation.max_level if isinstance(self.task, TaskIR) else "B3"
@@ -111,7 +150,10 @@ def pin_model(registry: Registry, name: str) -> pinned.Model:
     if not (model.path or model.repo or model.url):
         problem = f"registry: roles.{name}.model: {model.name!r} is only a name"
         raise BadInput(problem, fix="add a `path`, a `repo` or a `url`")
-    path = model.path and str(Path(defaults.model_base_path, typed_path(model.path)))
+    path, mmproj_path = (
+        file and str(Path(defaults.model_base_path, typed_path(file)))
+        for file in (model.path, model.mmproj_path)
+    )
     return pinned.Model(
         name=model.name or model.repo or (Path(path).stem if path else name),
         context_length=model.context_length or defaults.context_length,
@@ -121,6 +163,7 @@ def pin_model(registry: Registry, name: str) -> pinned.Model:
         repo=model.repo,
         filename=model.filename,
         quant=(model.quant or role.quant or defaults.quantization) if model.repo else None,
+        mmproj_path=mmproj_path,
         threads=defaults.threads,
     )
 
@@ -140,15 +183,14 @@ def _is_small(role: Role) -> bool:
 
 def _facts(task: Task) -> dict[str, Fact]:
     is_ir = isinstance(task, TaskIR)
-    inputs = task.inputs if is_ir else []
     roles = [agent.role for agent in task.agents] if is_ir else []
     return {
         "task_type": task.task_type,
         "priority": task.priority,
         "objective": task.objective,
         "constraints": "\n".join(task.constraints) if is_ir else "",
-        "inputs": "\n".join(f"{item.type} {item.label or ''}" for item in inputs),
+        "inputs": "\n".join(f"{item.type} {item.label or ''}" for item in task.inputs),
         "escalation.max_level": task.escalation.max_level if is_ir else None,
-        "has_images": any(item.type == "image" for item in inputs),
+        "has_images": any(item.type == "image" for item in task.inputs),
         "needs_math_reasoning": "math" in roles,
     }

@@ -7,6 +7,7 @@ from .output import say
 
 if TYPE_CHECKING:
     from ...ops.plan import Plan
+    from ...schemas.registry import Registry
     from ..client import Client
 
 T = TypeVar("T")
@@ -20,6 +21,14 @@ def started() -> "Plan":
     if not stack.processes(home):
         say(f"Starting the local stack in {home.root}. `rung down` stops it.")
     return stack.up(home)
+
+
+def home_registry() -> "Registry":
+    from ...ops.home import Home
+    from ...ops.starter import registry_at
+
+    home = Home.from_environment()
+    return registry_at(home, home.registry)
 
 
 def with_client(action: Callable[["Client"], Awaitable[T]]) -> T:

@@ -6,7 +6,6 @@ import sys
 import click
 
 from ...consumers.dispatcher.state import Task
-from ...events.task import Outcome
 from ..client import Client
 from ..summaries import result_of
 from .output import print_json, print_patch, printable, say
@@ -14,7 +13,7 @@ from .progress import watch
 
 SHORT_ID = 8
 
-EXIT_STATUS: dict[Outcome, int] = {
+EXIT_STATUS: dict[str, int] = {
     "verified": 0,
     "untested": 0,
     "failed": 1,
@@ -23,20 +22,23 @@ EXIT_STATUS: dict[Outcome, int] = {
 }
 
 
-async def see_through(client: Client, task_id: str, as_json: bool) -> int:
+async def follow(client: Client, task_id: str) -> Task:
     try:
-        task = await watch(client, task_id)
+        return await watch(client, task_id)
     except asyncio.CancelledError:
         short = task_id[:SHORT_ID]
         say(f"\nTask {task_id} goes on in the background, whenever the stack is up.")
         say(f"  Return to it:  rung wait {short}\n  Stop it:       rung cancel {short}")
         raise
+
+
+async def conclude(client: Client, task: Task, as_json: bool) -> int:
+    """Print the result, and give the exit status. A task that has not ended has no patch yet."""
     if as_json:
         print_json(await result_of(task, client.log.blobs))
     else:
         await print_ending(client, task)
-    assert task.ending
-    return EXIT_STATUS[task.ending.outcome]
+    return EXIT_STATUS[task.ending.outcome] if task.ending else 1
 
 
 async def print_ending(client: Client, task: Task) -> None:

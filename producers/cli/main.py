@@ -7,7 +7,7 @@ import sys
 import click
 
 from ...schemas.errors import RungError, Unavailable
-from . import records, running, stack, tasks
+from . import batches, patches, projects, records, running, stack, tasks
 from .output import printable
 
 
@@ -18,13 +18,13 @@ def rung() -> None:
 
     \b
     Start with `rung demo`. Then, in a project:
-      rung run "Fix add" --file calc.py --test test_calc.py
+      rung run "Fix add" --test test_calc.py
 
     Exit status: 0 done; 1 no passing patch, or a difference; 2 bad input; 3 a fault of the system.
     """
 
 
-for module in (running, tasks, records, stack):
+for module in (running, projects, batches, tasks, patches, records, stack):
     for command in module.COMMANDS:
         rung.add_command(command)
 

@@ -45,13 +45,13 @@ def print_table(rows: Sequence[dict[str, Any]], width: int = 80) -> None:
         click.secho(text, bold=line is lines[0])
 
 
-def print_patch(patch: bytes) -> None:
+def print_patch(patch: bytes, err: bool = False) -> None:
     """In colour on a terminal, and byte for byte anywhere else."""
-    if not sys.stdout.isatty():
-        click.echo(patch, nl=False)
+    if not (sys.stderr if err else sys.stdout).isatty():
+        click.echo(patch, nl=False, err=err)
         return
     for line in printable(patch.decode(errors="replace")).splitlines():
-        click.secho(line, fg=_DIFF_COLOURS.get(line[:1]))
+        click.secho(line, fg=_DIFF_COLOURS.get(line[:1]), err=err)
 
 
 def _cell(value: Any) -> str:

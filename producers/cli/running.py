@@ -1,45 +1,63 @@
-"""Commands that take a task in: run, demo and validate."""
+"""Commands that take one task in: run, demo and validate."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from ...schemas.errors import BadInput
-from .connected import with_client
 from .output import json_option, print_json, say
 
-if TYPE_CHECKING:
-    from ..client import Client
-    from ..submission import Submission
-
 DEMO = Path(__file__).parents[1] / "demo"
+
+repo_option = click.option(
+    "--repo", metavar="DIR", help="The project. By default, the current folder."
+)
+python_option = click.option("--python", metavar="EXE", help="The interpreter for the gates.")
+yes_option = click.option("--yes", is_flag=True, help="Accept the draft without asking.")
 
 
 @click.command()
 @click.argument("what", metavar="OBJECTIVE|TASK_FILE")
-@click.option("--repo", metavar="DIR", help="The project. By default, the current folder.")
-@click.option("--file", "files", metavar="PATH", multiple=True, help="A file to change or create.")
+@repo_option
+@click.option(
+    "--file",
+    "files",
+    metavar="PATH",
+    multiple=True,
+    help="A file to change or create. Without any, rung finds them.",
+)
 @click.option("--test", "tests", metavar="PATH_OR_ID", multiple=True, help="Tests that must pass.")
 @click.option("--gate", "gates", metavar="NAME", multiple=True, help="Run only these gates.")
-@click.option("--python", metavar="EXE", help="The interpreter for the gates.")
+@python_option
+@click.option(
+    "--type",
+    "task_type",
+    type=click.Choice(["code", "doc", "chat", "manage", "ingest"]),
+    help="By default, code.",
+)
+@click.option(
+    "--input", "inputs", metavar="PATH", multiple=True, help="A text or an image to work from."
+)
+@click.option(
+    "--plan/--no-plan", "plan_first", default=None, help="Have the front door make a plan first."
+)
+@click.option(
+    "--write-tests", is_flag=True, help="Have failing tests drafted, and approve them, first."
+)
+@yes_option
 @click.option("--key", help="Makes it safe to repeat: a known key returns its task.")
 @click.option("--max-calls", type=click.IntRange(1), help="A budget of model calls.")
 @click.option("--max-tokens", type=click.IntRange(1), help="A budget of tokens, in and out.")
 @json_option
-def run(what: str, as_json: bool, **options: Any) -> None:
+def run(what: str, write_tests: bool, yes: bool, as_json: bool, **options: Any) -> None:
     """Run a task and print its patch. Your files stay as they are."""
-    from ...ops.home import Home
-    from ...ops.starter import registry_at
-    from ..submission import Submission
+    from .connected import home_registry
+    from .one_task import run_task
     from .task_arguments import task_from
 
-    home = Home.from_environment()
     task, source = task_from(what, **options)
-    registry = registry_at(home, home.registry)
-    _submit_and_wait(lambda: Submission.of(task, registry, Path.cwd()), source, as_json)
+    sys.exit(run_task(task, home_registry(), as_json, source, write_tests, yes))
 
 
 @click.command()
@@ -53,58 +71,24 @@ def demo(as_json: bool) -> None:
     from ...schemas.documents import parse_task
     from ...schemas.reading import read_document
     from ...schemas.registry import read_registry
-    from ..submission import Submission
+    from .one_task import run_task
 
-    project = Path(tempfile.mkdtemp(prefix="", dir=Home.from_environment().folder("demos")))
+    project = tempfile.mkdtemp(prefix="", dir=Home.from_environment().folder("demos"))
     for file in DEMO.glob("*.py"):
-        shutil.copyfile(file, project / file.name)
+        shutil.copyfile(file, Path(project, file.name))
     say(f"The sample project is in {project}. Its model is a download of 0.7 GB, the first time.")
-    task = parse_task(read_document(DEMO / "task.yaml") | {"python": sys.executable}, "demo")
-    registry = read_registry(DEMO / "registry.yaml")
-    _submit_and_wait(lambda: Submission.of(task, registry, project), None, as_json)
-
-
-def _submit_and_wait(
-    prepare: "Callable[[], Submission]", source: str | None, as_json: bool
-) -> None:
-    from .endings import see_through
-
-    task_id, posted = None, False
-
-    async def submit(client: "Client") -> int:
-        nonlocal task_id, posted
-        letter = await submission.letter(client.home, client.log.blobs)
-        posted = True
-        receipt = await client.submit(letter)
-        task_id = receipt.task_id
-        if not receipt.is_new:
-            say("This key is known, so its task stands and nothing new runs.")
-        return await see_through(client, task_id, as_json)
-
-    try:
-        submission = prepare()
-        sys.exit(with_client(submit))
-    except BadInput as error:
-        raise BadInput(f"{source}: {error}" if source else str(error)) from None
-    except KeyboardInterrupt:
-        if not task_id:
-            say(
-                "\nThe task is on its way; see `rung list`."
-                if posted
-                else "\nNothing was submitted."
-            )
-        raise
+    fields = read_document(DEMO / "task.yaml") | {"repo": project, "python": sys.executable}
+    sys.exit(run_task(parse_task(fields, "demo"), read_registry(DEMO / "registry.yaml"), as_json))
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @json_option
 def validate(file: Path, as_json: bool) -> None:
-    """Check a task, an ArchitectureIR or a registry."""
-    from ...schemas.documents import parse_any
-    from ...schemas.reading import read_document
+    """Check a task, an ArchitectureIR, a registry or a rung.toml."""
+    from .task_arguments import read_any
 
-    document = parse_any(read_document(file), str(file))
+    document = read_any(file)
     kind = type(document).__name__
     if as_json:
         fields = document.model_dump(mode="json", by_alias=True, exclude_unset=True)

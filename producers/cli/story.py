@@ -4,6 +4,7 @@ from ...consumers.dispatcher.state import Task
 from ...events.base import Event
 from ...events.calls import LlmFailed, LlmResponded, ModelLoaded, StepDispatched
 from ...events.gates import GateFinished
+from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted
 from ...events.task import ReplyRefused, RungSkipped, StepFinished, TaskSubmitted
 from .output import one_line
 
@@ -18,6 +19,17 @@ def tell(task: Task, event: Event) -> list[Line]:
     match event:
         case TaskSubmitted():
             return [(f"Task {event.task_id}: {one_line(event.objective)}", "bold")]
+        case ContextFound():
+            best = ", ".join(f"{s.path}:{s.name or s.first}" for s in event.code[:3])
+            return [_line(event.step_id, f"most likely in {best or 'a new file'}", "dim")]
+        case PlanAccepted():
+            steps = [
+                (s.id, f"planned: {s.action} ({', '.join(s.writes) or 'a note'})")
+                for s in event.steps
+            ]
+            return [_line(*step, "green") for step in steps]
+        case PlanAbandoned():
+            return [_line("", f"the plan failed at {event.reason}", "yellow")]
         case StepDispatched():
             return _dispatched(task, event)
         case ModelLoaded():
@@ -51,7 +63,7 @@ def _dispatched(task: Task, call: StepDispatched) -> list[Line]:
             _line(call.step_id, f"climbing from {earlier[-1].role} to {call.role}", "yellow")
         )
     how = f", to repair {call.step_id}.{call.repairs}" if call.repairs else ""
-    dropped = f"; no room for all of {', '.join(call.dropped)}" if call.dropped else ""
+    dropped = f"; parts left out: {len(call.dropped)}" if call.dropped else ""
     asking = f"asking {call.role} ({task.spec.roles[call.role].model.name}){how}{dropped}"
     return [*lines, _line(_name(task, call.work_id), asking, "cyan")]
 

@@ -1,13 +1,17 @@
-"""Build a task from the arguments of `rung run`."""
+"""Build a task from a command's arguments and files."""
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from ...schemas.documents import Task, parse_task
+from ...schemas.documents import Task, parse_any, parse_task
 from ...schemas.errors import BadInput
+from ...schemas.fields import Schema, suggest
 from ...schemas.paths import typed_path
-from ...schemas.reading import read_document
+from ...schemas.reading import read_bytes, read_document
+from ...schemas.settings import parse_settings
+from ...schemas.task import GateName, ShortTask
+from ..submission import anchored, settings_in
 
 _TASK_SUFFIXES = (".json", ".yaml", ".yml")
 
@@ -18,29 +22,44 @@ def task_from(
     repo: str | None,
     files: tuple[str, ...],
     tests: tuple[str, ...],
+    inputs: tuple[str, ...],
     max_calls: int | None,
     max_tokens: int | None,
     **others: Any,
 ) -> tuple[Task, str | None]:
     """The task, and its file if it has one. Options override the file."""
+    if not all(map(_is_text, [what, *files, *tests, *inputs])):
+        raise BadInput("an argument is not UTF-8 text")
     source = what if _is_task_file(what) else None
-    fields = _read(Path(source)) if source else {"objective": what}
+    fields: dict[str, Any] = (
+        anchored(read_document(Path(source)), Path(source)) if source else {"objective": what}
+    )
     root = typed_path(repo or str(fields.get("repo") or "."))
+    budget = {name: most for name, most in (("calls", max_calls), ("tokens", max_tokens)) if most}
     given = {
         "repo": repo,
         "files": [_from_repository(path, root) for path in files],
         "tests": [_from_repository(test, root) for test in tests],
-        "budget": {
-            name: most for name, most in (("calls", max_calls), ("tokens", max_tokens)) if most
-        },
+        "inputs": [{"type": "path", "value": _input_path(path, root)} for path in inputs],
+        "budget": fields["budget"] | budget if isinstance(fields.get("budget"), dict) else budget,
         **others,
     }
-    if isinstance(fields.get("budget"), dict):
-        given["budget"] = fields["budget"] | given["budget"]
-    if not all(map(_is_text, [what, *files, *tests])):
-        raise BadInput("an argument is not UTF-8 text")
-    fields |= {name: value for name, value in given.items() if value}
+    fields |= {name: value for name, value in given.items() if value or value is False}
     return parse_task(fields, source or "the task"), source
+
+
+def read_any(file: Path) -> Schema:
+    if file.suffix == ".toml":
+        return parse_settings(read_bytes(file), str(file))
+    document = parse_any(read_document(file), str(file))
+    if isinstance(document, ShortTask):
+        repo = file.parent / typed_path(document.repo) if document.repo else Path()
+        known = [*get_args(GateName), *settings_in(repo).gates]
+        if unknown := [name for name in document.gates if name not in known]:
+            raise BadInput(
+                f"{file}: gates: there is no gate {unknown[0]!r}{suggest(unknown[0], known)}"
+            )
+    return document
 
 
 def _is_text(argument: str) -> bool:
@@ -53,16 +72,6 @@ def _is_task_file(what: str) -> bool:
     return looks_like_one or (os.path.exists(what) and not os.path.isdir(what))  # noqa: PTH110, PTH112
 
 
-def _read(path: Path) -> dict[str, Any]:
-    """Paths in a task file start at its folder."""
-    fields = read_document(path)
-    if isinstance(repo := fields.get("repo"), str) and repo.strip():
-        fields["repo"] = str(path.parent / typed_path(repo.strip()))
-    if isinstance(python := fields.get("python"), str) and "/" in python:
-        fields["python"] = str(path.parent.absolute() / typed_path(python))
-    return fields
-
-
 def _from_repository(argument: str, repo: Path) -> str:
     """A path as the shell completes it, from the current folder, names the same file."""
     path, separator, test = argument.partition("::")
@@ -72,3 +81,11 @@ def _from_repository(argument: str, repo: Path) -> str:
         if here.is_relative_to(repo.resolve()):
             return f"{here.relative_to(repo.resolve())}{separator}{test}"
     return argument
+
+
+def _input_path(argument: str, repo: Path) -> str:
+    """An input may lie outside the project."""
+    path = _from_repository(argument, repo)
+    if not any(os.path.lexists(place) for place in (repo / path, argument)):
+        raise BadInput(f"--input: there is no file {argument}")
+    return path if os.path.lexists(repo / path) else str(Path(argument).absolute())

@@ -1,7 +1,8 @@
 """A pytest plugin that runs in the sandbox, on the project's own Python.
 
 It writes a JSON line for each result and a last one, without an id, when the run is complete.
-It also fails a test that hangs, so that the others still report.
+It fails a test that hangs, so that the others still report. On request it repeats the run in
+forks, or records which of the project's functions each test calls.
 """
 
 from __future__ import annotations
@@ -9,23 +10,26 @@ from __future__ import annotations
 import json
 import os
 import signal
+import sys
 import traceback
 from collections.abc import Generator
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import pytest
 
-REPORT = Path(os.environ["RUNG_REPORT"])
-TIMEOUT_S = int(os.environ["RUNG_TEST_TIMEOUT_S"])
+OPTIONS = json.loads(os.environ["RUNG_OPTIONS"])
 ROOT = f"{Path.cwd()}/"
 
 # pytest's own status for a run that saw every test: all passed, some failed, or there were none.
 _COMPLETE = (0, 1, 5)
 
 # Bound now, because tests replace such things with mocks.
-_dumps, _write = json.dumps, os.write
-_file = os.open(REPORT, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+_dumps, _write, _stat = json.dumps, os.write, os.stat
+_file = os.open(os.environ["RUNG_REPORT"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+_started, _started_ns = monotonic(), os.fstat(_file).st_ctime_ns
+_is_fork = False
 
 
 def _report(id: str, outcome: str, detail: str = "", **more: Any) -> None:
@@ -33,27 +37,51 @@ def _report(id: str, outcome: str, detail: str = "", **more: Any) -> None:
     _write(_file, _dumps({"id": id, "outcome": outcome, "detail": detail, **more}).encode() + b"\n")
 
 
+def _own(file: str) -> str:
+    """A project's file by its path from the root, and any other as nothing."""
+    return file[len(ROOT) :] if file.startswith(ROOT) and "site-packages" not in file else ""
+
+
 def _missing_module(error: BaseException | None) -> dict[str, str]:
     while error and not isinstance(error, ModuleNotFoundError):
         error = error.__cause__ or error.__context__
     if not error or not error.name:
         return {}
-    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-    own = [
-        file[len(ROOT) :] for file in files if file.startswith(ROOT) and "site-packages" not in file
-    ]
-    return {"missing": error.name, "importer": own[-1] if own else ""}
+    files = [_own(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
+    return {"missing": error.name, "importer": next(filter(None, reversed(files)), "")}
 
 
 def _time_out(*_: Any) -> None:
-    pytest.fail(f"timed out after {TIMEOUT_S} s")
+    pytest.fail(f"timed out after {OPTIONS['timeout_s']} s")
 
 
 def _timed() -> Generator[None, Any, None]:
     signal.signal(signal.SIGALRM, _time_out)
-    signal.alarm(TIMEOUT_S)
+    signal.alarm(OPTIONS["timeout_s"])
     yield
     signal.alarm(0)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests() -> Generator[None, Any, None]:
+    global _is_fork
+    # Before any of the project is imported, so that each repeat starts afresh.
+    for _ in range(OPTIONS.pop("forks", 0) * ("PYTEST_XDIST_WORKER" not in os.environ)):
+        if monotonic() - _started > OPTIONS["seconds"]:
+            break
+        child = os.fork()
+        if not child:
+            _is_fork = True
+            break
+        os.waitpid(child, 0)
+
+    # A `conftest.py` that cannot be imported fails every test, and pytest then stops.
+    result = yield
+    cause = result.excinfo and result.excinfo[1].__cause__
+    if cause:
+        detail = "".join(traceback.format_exception(type(cause), cause, cause.__traceback__)[-3:])
+        _report(".", "failed", detail, **_missing_module(cause))
+        _report("", "finished")
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -61,25 +89,42 @@ def pytest_make_collect_report() -> Generator[None, Any, None]:
     yield from _timed()
 
 
+def _is_wanted(item: Any) -> bool:
+    return item.nodeid.partition("[")[0] in OPTIONS["profile"]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: list[Any]) -> None:
+    if "profile" in OPTIONS:
+        # The failing tests, then their neighbours, which best tell the guilty code from the rest.
+        files = {test.partition("::")[0] for test in OPTIONS["profile"]}
+        items.sort(key=lambda i: (not _is_wanted(i), i.nodeid.partition("::")[0] not in files))
+
+
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_protocol() -> Generator[None, Any, None]:
+def pytest_runtest_protocol(item: Any) -> Generator[None, Any, None]:
+    if "profile" not in OPTIONS:
+        yield from _timed()
+        return
+    called = set()
+    sys.setprofile(
+        lambda frame, *_: called.add((frame.f_code.co_filename, frame.f_code.co_firstlineno))
+    )
     yield from _timed()
-
-
-@pytest.hookimpl(hookwrapper=True)
-def pytest_load_initial_conftests() -> Generator[None, Any, None]:
-    """A `conftest.py` that cannot be imported fails every test, and pytest then stops."""
-    result = yield
-    if result.excinfo and (cause := result.excinfo[1].__cause__):
-        detail = "".join(traceback.format_exception(type(cause), cause, cause.__traceback__)[-3:])
-        _report(".", "failed", detail, **_missing_module(cause))
-        _report("", "finished")
+    sys.setprofile(None)
+    own = [
+        f"{_own(file)}:{line}"
+        for file, line in called
+        if _own(file) not in ("", item.nodeid.partition("::")[0])
+    ]
+    _report(item.nodeid, "called", calls=sorted(own))
+    if monotonic() - _started > OPTIONS["seconds"] * (4 if _is_wanted(item) else 1):
+        item.session.shouldstop = "enough is known"
 
 
 def pytest_exception_interact(call: Any, report: Any) -> None:
     error = call.excinfo and call.excinfo.value
-    captured = report.capstdout + report.capstderr
-    detail = f"{report.longreprtext}\n{captured}".strip()
+    detail = f"{report.longreprtext}\n{report.capstdout}{report.capstderr}".strip()
     _report(report.nodeid or ".", "failed", detail, **_missing_module(error))
 
 
@@ -97,5 +142,9 @@ def pytest_runtest_logreport(report: Any) -> None:
 
 
 def pytest_sessionfinish(session: Any, exitstatus: int) -> None:
-    if exitstatus in _COMPLETE and not hasattr(session.config, "workerinput"):
+    # Code under test could rewrite a test before pytest reads it, but not hide that it did.
+    for file in {str(item.path) for item in getattr(session, "items", [])}:
+        if _own(file) and (not os.access(file, os.F_OK) or _stat(file).st_ctime_ns > _started_ns):
+            _report(_own(file), "failed", "this file was changed while the tests ran")
+    if exitstatus in _COMPLETE and not _is_fork and not hasattr(session.config, "workerinput"):
         _report("", "finished")

@@ -3,15 +3,22 @@
 from collections.abc import Awaitable, Callable
 
 from ..bench import Bench, Verdict
-from . import formatters, linters, parsing, tests
+from . import architecture, commands, formatters, linters, parsing, tests
 
 TOOLS: dict[str, Callable[[Bench], Awaitable[Verdict]]] = {
     "parse": parsing.parse,
+    "architecture": architecture.conform,
     "ruff-format": formatters.ruff,
     "black": formatters.black,
     "ruff": linters.ruff,
     "flake8": linters.flake8,
+    "shellcheck": linters.shellcheck,
+    "import": linters.imports,
     "pyright": linters.pyright,
     "mypy": linters.mypy,
+    "ruff-security": linters.ruff_security,
+    "build": commands.build,
+    "command": commands.command,
     "pytest": tests.pytest,
+    "junit": tests.junit,
 }

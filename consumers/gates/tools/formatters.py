@@ -6,7 +6,7 @@ from pathlib import Path
 from ...parts.edits.patches import changed_lines
 from ...parts.edits.texts import like, plain
 from ...parts.snapshots.store import files_in
-from ..bench import Bench, Verdict
+from ..bench import Bench, Verdict, as_argument
 from . import programs
 
 Lines = list[tuple[int, int]]
@@ -15,7 +15,7 @@ Commands = Callable[[str, Lines], list[list[str]]]
 
 async def ruff(bench: Bench) -> Verdict:
     command, mounts = programs.ruff(bench)
-    command = [*command, "format", "--no-cache", "--force-exclude"]
+    command = [*command, "format", "--no-cache", "--force-exclude", *bench.gate.args]
 
     def commands(path: str, lines: Lines) -> list[list[str]]:
         # One range a run, from the bottom up so that the line numbers above stay true.
@@ -25,7 +25,7 @@ async def ruff(bench: Bench) -> Verdict:
 
 
 async def black(bench: Bench) -> Verdict:
-    command = programs.module(bench, "black")
+    command = [*programs.module(bench, "black"), *bench.gate.args]
 
     def commands(path: str, lines: Lines) -> list[list[str]]:
         return [[*command, *(f"--line-ranges={first}-{last}" for first, last in lines), path]]
@@ -36,12 +36,12 @@ async def black(bench: Bench) -> Verdict:
 async def _format(bench: Bench, commands: Commands, mounts: dict[str, Path]) -> Verdict:
     if bench.is_baseline:
         return await _try_out(bench, commands, mounts)
-    paths = [path.removeprefix("./") for path in bench.in_question(".py", ".pyi")]
+    paths = bench.in_question(".py", ".pyi")
     files = {path: await bench.tree.read(path) or b"" for path in paths}
     runs: list[list[str]] = []
     for path, content in files.items():
         if lines := changed_lines(await bench.tree.original(path) or b"", content):
-            runs += commands(f"./{path}", lines)
+            runs += commands(as_argument(path), lines)
     if not runs:
         return Verdict("passed", "no Python was added")
     ran = await bench.run(*runs, tools=mounts, collect=paths)

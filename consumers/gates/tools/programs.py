@@ -35,11 +35,15 @@ async def pyright(bench: Bench) -> Tool:
     assert spec and spec.origin
     places = [Path(folder, "pyright") for folder in bench.task.environment.site_packages]
     scripts = (place / "dist" for place in [*places, Path(spec.origin).parent])
-    node = (await bench.programs("node")).resolve()
-    mounts = {
-        "/rung/pyright": next(folder for folder in scripts if (folder / "index.js").exists()),
-        "/rung/node/bin/node": node,
-    }
-    if (node.parents[1] / "conda-meta").is_dir():
-        mounts["/rung/node/lib"] = node.parents[1] / "lib"
-    return ["/rung/node/bin/node", "/rung/pyright/index.js"], mounts
+    node, mounts = await installed(bench, "node")
+    script = next(folder for folder in scripts if (folder / "index.js").exists())
+    return [node, "/rung/pyright/index.js"], mounts | {"/rung/pyright": script}
+
+
+async def installed(bench: Bench, name: str) -> tuple[str, dict[str, Path]]:
+    """A program from this machine. Only its own file is mounted, and conda's libraries for it."""
+    program = (await bench.programs(name)).resolve()
+    mounts = {f"/rung/{name}/bin/{name}": program}
+    if (program.parents[1] / "conda-meta").is_dir() and (program.parents[1] / "lib").is_dir():
+        mounts[f"/rung/{name}/lib"] = program.parents[1] / "lib"
+    return f"/rung/{name}/bin/{name}", mounts

@@ -1,193 +1,128 @@
-"""The unit gate: run pytest, and compare each test with its result in the baseline."""
+"""Gates that run tests: compare each one with its result in the baseline."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import PurePosixPath
+from ...parts.projects.protection import is_test_code, is_test_file, steers_tests
+from ..bench import Bench, Verdict
+from .baseline_tests import baseline, details, whole_suite
+from .naming import covers, file_of, is_named, scopes
+from .suites import JUnit, Pytest, Result, Run, Suite
 
-import msgspec
-from msgspec import Struct
-
-from ...parts.projects import steers_tests
-from ...parts.sandbox.run import Ran
-from ...parts.snapshots.store import files_in
-from ..bench import GUEST, Bench, Report, Verdict
-from . import programs
-
-MIN_TEST_TIMEOUT_S = 30
-
-_REPORT = "/tmp/rung-report"
-
-
-class Result(Struct):
-    """A line of the guest's report: a test, or a file that could not be collected.
-
-    `missing` is a module that was not found, and `importer` the file that asked for it.
-    """
-
-    id: str
-    outcome: str
-    seconds: float = 0
-    detail: str = ""
-    missing: str = ""
-    importer: str = ""
-
-
-@dataclass(frozen=True)
-class Run:
-    ran: Ran
-    results: dict[str, Result]
-    finished: bool
-
-    def having(self, outcome: str) -> list[str]:
-        return [id for id, result in self.results.items() if result.outcome == outcome]
+MAX_REPEATED = 50
+MAX_DOUBTED = 5
 
 
 async def pytest(bench: Bench) -> Verdict:
-    named = bench.task.tests
-    run = await _run(bench, [])
-    # A named file need not be one that pytest collects by itself.
-    uncollected = [name for name in named if not any(_covers(name, id) for id in run.results)]
-    if extra := [name for name in uncollected if name.partition("::")[0] in bench.tree]:
-        more = await _run(bench, sorted({name.partition("::")[0] for name in extra}))
-        run = Run(more.ran, run.results | more.results, run.finished and more.finished)
-    return _baseline(bench, run) if bench.is_baseline else _compare(bench, run)
+    return await _judge(bench, Pytest(bench))
 
 
-async def _run(bench: Bench, selection: Sequence[str]) -> Run:
-    timeout_s = bench.task.caps.test_timeout_s
-    if not bench.is_baseline:
-        timeout_s = min(timeout_s, max(MIN_TEST_TIMEOUT_S, math.ceil(3 * bench.baseline.slowest_s)))
-    options = ["-p", "rung_report", "--rootdir=.", "--continue-on-collection-errors", "--maxfail=0"]
-    ran = await bench.run(
-        [
-            *programs.module(bench, "pytest"),
-            *options,
-            "-q",
-            "--tb=short",
-            *(f"./{s}" for s in selection),
-        ],
-        variables={
-            # Ahead of any installed copy of the project.
-            "PYTHONPATH": f"{GUEST}:{bench.root}/src",
-            "RUNG_REPORT": _REPORT,
-            "RUNG_TEST_TIMEOUT_S": str(timeout_s),
-        },
-        collect=[_REPORT],
+async def junit(bench: Bench) -> Verdict:
+    return await _judge(bench, JUnit(bench))
+
+
+async def _judge(bench: Bench, suite: Suite) -> Verdict:
+    if bench.is_baseline:
+        return await baseline(bench, suite)
+    named = bench.gate.tests if bench.purpose == "final" else []
+    known = [*bench.baseline.passed, *bench.baseline.findings]
+
+    # The named tests go first, so that most wrong candidates never cost a whole suite.
+    run = await suite.run(named) if named and suite.can_select else None
+    if run and (wrong := _wrong(bench, run, named, only_named=True)):
+        return _failed(wrong)
+    if not run or run.problem or not all(is_named(id, named) for id in known):
+        run = await whole_suite(bench, suite)
+    wrong = _wrong(bench, run, named)
+    if run.problem:
+        return bench.broke(run.problem, run.output)
+    if bench.purpose == "draft":
+        return _judge_draft(bench, wrong)
+    if wrong and not await _were_flaky_before(bench, suite, wrong, named):
+        return _failed(wrong)
+
+    passed = run.having("passed")
+    fixed = sorted(
+        (id for id in passed if _failed_before(bench, id) and _is_protected(bench, id)),
+        key=lambda id: not is_named(id, named),
     )
-    try:
-        lines = msgspec.json.Decoder(Result).decode_lines(files_in(ran.collected).get(_REPORT, b""))
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        lines = []
-    results: dict[str, Result] = {}
-    for line in lines:
-        # A test reports each of its phases and subtests, and one failure is enough.
-        if (
-            line.id not in results
-            or results[line.id].outcome != "failed"
-            or line.outcome == "failed"
-        ):
-            results[line.id] = line
-    return Run(ran, results, finished=results.pop("", None) is not None and not ran.stopped)
+    if fixed and bench.purpose == "final":
+        again = await suite.run(fixed[:MAX_REPEATED], repeated=True)
+        if flaky := [id for id in fixed[:MAX_REPEATED] if id not in again.having("passed")]:
+            results = [
+                Result(id, "passes only sometimes", detail=again.problem or "") for id in flaky
+            ]
+            if len(flaky) == len(fixed) or any(is_named(id, named) for id in flaky):
+                return _failed(results)
+            fixed = [id for id in fixed if id not in flaky]
+    summary = f"{len(passed)} passed" if passed else "no test ran"
+    # If none was named or fixed, the next attempt may want to know what still fails.
+    still = [] if named or fixed else [run.results[id] for id in run.having("failed")]
+    return Verdict("passed", summary, details(still), fixed=fixed, failing=[r.id for r in still])
 
 
-def _baseline(bench: Bench, run: Run) -> Verdict:
-    if not run.finished:
-        return bench.broke(_why_unfinished(run), run.ran.output)
-    named, failed, passed = bench.task.tests, run.having("failed"), run.having("passed")
-    relevant = [run.results[id] for id in failed if not named or _is_named(id, named)]
-    for result in relevant if named or not passed else []:
-        if _lacks_dependency(bench, result):
-            problem = (
-                f"{result.importer} imports {result.missing}, which {bench.python} does not have"
-            )
-            return Verdict("error", f"{problem}; install it, or use --python", run.ran.output)
-    for name in named:
-        if problem := _cannot_pass(bench, run, name):
-            return Verdict("error", problem, run.ran.output)
-    slowest_s = max((result.seconds for result in run.results.values()), default=0)
-    report = Report(findings=failed, passed=passed, slowest_s=slowest_s)
-    summary = f"{len(failed)} failed, {len(passed)} passed"
-    return Verdict("failed" if failed else "passed", summary, _details(relevant), report)
+def _wrong(bench: Bench, run: Run, named: list[str], only_named: bool = False) -> list[Result]:
+    """Named tests must pass, and so must all that passed before. A new test may not fail."""
+    failed, passed = run.having("failed"), set(run.having("passed"))
+    wrong = [id for id in failed if is_named(id, named) or not _failed_before(bench, id)]
+    if not run.problem:
+        before = bench.baseline
+        expected = before.passed + [
+            id for id in before.findings if is_named(id, named) and not bench.tree.under(id)
+        ]
+        # A test in a file that the task may change may be renamed or removed.
+        expected = [
+            id for id in expected if id in run.results or file_of(id) not in bench.task.named_files
+        ]
+        wrong += [id for id in expected if id not in passed]
+        wrong += [name for name in named if not any(covers(name, id) for id in [*passed, *wrong])]
+    wrong = [id for id in dict.fromkeys(wrong) if not only_named or is_named(id, named)]
+    return [run.results.get(id) or Result(id, "did not run") for id in wrong]
 
 
-def _compare(bench: Bench, run: Run) -> Verdict:
-    if not run.finished:
-        return bench.broke(_why_unfinished(run), run.ran.output)
-    before, passed = bench.baseline, set(run.having("passed"))
-    named = bench.task.tests if bench.purpose == "final" else []
-    failed_before = set(before.findings)
+async def _were_flaky_before(
+    bench: Bench, suite: Suite, wrong: list[Result], named: list[str]
+) -> bool:
+    """Whether each of a few failures also comes and goes without the edits."""
+    ids = sorted(result.id for result in wrong if result.outcome == "failed")
+    innocent = set(bench.baseline.passed).issuperset(ids) and not any(
+        is_named(id, named) for id in ids
+    )
+    if not (suite.can_select and innocent and len(ids) == len(wrong) <= MAX_DOUBTED):
+        return False
+    run = await Pytest(bench.unedited()).run(ids, repeated=True)
+    return set(ids) <= run.ever_passed.intersection(run.having("failed"))
 
-    def did_fail(id: str) -> bool:
-        return not failed_before.isdisjoint(_scopes(id))
 
-    # A test in a file that the task may change may be renamed or removed.
-    expected = [id for id in before.passed if id in run.results or _file(id) not in bench.writable]
-    expected += [
-        id
-        for id in before.findings
-        if "::" in id and _is_named(id, named) and _file(id) not in bench.writable
+def _judge_draft(bench: Bench, wrong: list[Result]) -> Verdict:
+    """Drafted tests must fail for want of the feature, and break nothing else."""
+    drafted = [result for result in wrong if file_of(result.id) in bench.tree.edits]
+    botched = [
+        r
+        for r in drafted
+        if "NameError" in r.detail or ("::" not in r.id and "ImportError" not in r.detail)
     ]
-    wrong = [id for id in run.having("failed") if _is_named(id, named) or not did_fail(id)]
-    wrong += [id for id in expected if id not in passed]
-    wrong += [name for name in named if not any(_covers(name, id) for id in [*passed, *wrong])]
-    if wrong:
-        results = [run.results.get(id) or Result(id, "did not run") for id in dict.fromkeys(wrong)]
-        more = f" (and {len(results) - 1} more)" if len(results) > 1 else ""
-        summary = f"{results[0].id[:300]} {results[0].outcome}{more}"
-        return Verdict("failed", summary, _details(results))
-
-    protected = [] if any(map(steers_tests, bench.tree.edits)) else sorted(passed)
-    fixed = [id for id in protected if did_fail(id) and _file(id) not in bench.writable]
-    return Verdict("passed", f"{len(passed)} passed" if passed else "no test ran", fixed=fixed)
-
-
-def _why_unfinished(run: Run) -> str:
-    lines = run.ran.output.decode(errors="replace").strip().splitlines() or ["no output"]
-    return (
-        run.ran.stopped
-        or f"pytest did not finish (exit status {run.ran.status}): {lines[-1][:300]}"
+    if others := [result for result in wrong if result not in drafted or result in botched]:
+        return _failed(others)
+    if not drafted:
+        return Verdict("failed", "the new tests must fail until the task is done, but none does")
+    return Verdict(
+        "passed", f"{len(drafted)} of the new tests fail, as they should", details(drafted)
     )
 
 
-def _lacks_dependency(bench: Bench, result: Result) -> bool:
-    """Not so if the module is the project's own, or if the task can mend the import."""
-    parts = (
-        PurePosixPath(path).with_suffix("").parts for path in [*bench.tree.paths, *bench.writable]
+def _failed(wrong: list[Result]) -> Verdict:
+    more = f" (and {len(wrong) - 1} more)" if len(wrong) > 1 else ""
+    return Verdict("failed", f"{wrong[0].id[:300]} {wrong[0].outcome}{more}", details(wrong))
+
+
+def _failed_before(bench: Bench, id: str) -> bool:
+    return not bench.baseline.failed.isdisjoint(scopes(id))
+
+
+def _is_protected(bench: Bench, id: str) -> bool:
+    """Whether the patch left alone the test, its helpers and the settings that run it."""
+    is_pytest = bench.gate.tool == "pytest"
+    return file_of(id) not in bench.task.named_files and not any(
+        path == file_of(id)
+        or steers_tests(path)
+        or (is_test_code(path) and not (is_pytest and is_test_file(path)))
+        for path in bench.tree.edits
     )
-    is_own = any(result.missing.partition(".")[0] in names for names in parts)
-    return bool(result.missing) and not is_own and result.importer not in bench.writable
-
-
-def _cannot_pass(bench: Bench, run: Run, name: str) -> str | None:
-    """Why no patch could make a named test pass."""
-    if any(_covers(_file(name), path) for path in bench.writable):
-        return None
-    outcomes = {r.outcome for r in run.results.values() if _is_named(r.id, [name])}
-    if not outcomes:
-        return f"no test is called {name}; `pytest --collect-only` lists their names"
-    return f"{name} is skipped here, so it cannot pass" if outcomes == {"skipped"} else None
-
-
-def _details(results: list[Result]) -> bytes:
-    return "\n\n".join(f"{r.id} {r.outcome}\n{r.detail}".strip() for r in results).encode()
-
-
-def _file(id: str) -> str:
-    return id.partition("::")[0]
-
-
-def _scopes(id: str) -> list[str]:
-    """A test's id, and those of the function, class, file and folders that it lies in."""
-    names = id.partition("[")[0].split("::")
-    inner = ["::".join(names[: count + 1]) for count in range(len(names))]
-    return [id, *inner, *map(str, PurePosixPath(_file(id)).parents)]
-
-
-def _covers(name: str, id: str) -> bool:
-    return name in _scopes(id)
-
-
-def _is_named(id: str, named: list[str]) -> bool:
-    """Whether a result is that of a named test, or of a file that holds one."""
-    return any(_covers(name, id) or _covers(id, name) for name in named)

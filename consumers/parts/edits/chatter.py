@@ -3,7 +3,7 @@
 import ast
 from pathlib import PurePosixPath
 
-from ..projects import is_test_file
+from ..projects.protection import is_test_file
 from .statements import Definition, Source, keyed, name_of, names_in, parse
 
 

@@ -64,3 +64,9 @@ def _matches(name: str, paths: Collection[str]) -> list[str]:
     if longer := [path for path in paths if name == path or name.endswith(f"/{path}")]:
         return [max(longer, key=len)]
     return sorted(path for path in paths if path.endswith(f"/{name}") or name == 2 * path)
+
+
+def names_in_reply(answer: str) -> list[str]:
+    """Every word that could be a file's name."""
+    words = dict.fromkeys(word.rstrip(".") for word in _WORD.findall(answer))
+    return [word for word in words if len(word) < 300 and ("/" in word or _SUFFIX.fullmatch(word))]

@@ -2,14 +2,15 @@
 
 import difflib
 import io
+from collections.abc import Collection
 
-from ..snapshots.store import Tree
+from ..snapshots.tree import Tree
 
 
-async def patch_of(tree: Tree) -> bytes:
-    """The difference that a tree's edits make to its snapshot."""
+async def patch_of(tree: Tree, new: Collection[str] = ()) -> bytes:
+    """The difference that a tree's edits make to its snapshot, without the `new` files."""
     diffs = [
-        diff(path, await tree.original(path), await tree.read(path) or b"")
+        diff(path, None if path in new else await tree.original(path), await tree.read(path) or b"")
         for path in sorted(tree.edits)
     ]
     return b"".join(diffs)

@@ -35,11 +35,11 @@ class Source:
         return self.lines[statement.lineno - 1][: statement.col_offset]
 
 
-def parse(text: str) -> Source:
+def parse(text: str, may_be_indented: bool = True) -> Source:
     """Parse a file, or a part of one that is indented."""
     lines = lines_in(text if text.endswith("\n") or not text else text + "\n")
     code = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
-    indented = bool(code) and code[0][0] in " \t"
+    indented = may_be_indented and bool(code) and code[0][0] in " \t"
     with warnings.catch_warnings(action="ignore"):
         try:
             module = ast.parse("if 1:\n" * indented + "".join(lines))

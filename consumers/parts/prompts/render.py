@@ -1,88 +1,59 @@
-"""Render a step's prompt, and drop what the window has no room for."""
+"""Render a brief as messages."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 import jinja2
 
 from ....events.calls import Message
-from .tokens import MESSAGE_TOKENS, clip, count_tokens
-
-OUTPUT_TOKENS = 1000
+from ....events.pinned import Attachment, EditFormat
 
 _LANGUAGES = {".py": "python", ".pyi": "python", ".md": "markdown", ".sh": "bash", ".yml": "yaml"}
 
 
 @dataclass(frozen=True)
 class Brief:
-    """All that a model could be told. `references` come most useful first."""
+    """What a model is told."""
 
     objective: str
     action: str
-    notes: list[str]
-    targets: dict[str, str | None]
+    gives: str
+    notes: list[str] = field(default_factory=list)
+    # The files that it may write. If it gives files and there are none, it may choose.
+    writes: list[str] = field(default_factory=list)
+    # The code to change, and the paths of which that is only a part.
+    code: dict[str, str] = field(default_factory=dict)
+    partial: list[str] = field(default_factory=list)
+    # What the step works on, which is never dropped, and what may help, most useful first.
+    material: dict[str, str] = field(default_factory=dict)
     references: dict[str, str] = field(default_factory=dict)
+    images: list[Attachment] = field(default_factory=list)
     failing: str = ""
     # The only functions to ask for.
     focus: list[str] = field(default_factory=list)
+    edit_format: EditFormat | None = None
     # The attempt to repair, and what was wrong with it.
     reply: str = ""
     problem: str = ""
 
-
-@dataclass(frozen=True)
-class Prompt:
-    messages: list[Message]
-    tokens: int
-    dropped: list[str]
-
-
-def fit(brief: Brief, room: int) -> Prompt:
-    """The fullest prompt within `room` tokens. If even the barest is larger, that one."""
-    share = min(OUTPUT_TOKENS, max(room // 6, 50))
-    brief = replace(brief, failing=clip(brief.failing, share), problem=clip(brief.problem, share))
-    kept = replace(brief, references={}, failing="", reply="")
-    dropped: list[str] = []
-
-    def keep(name: str, fuller: Brief) -> bool:
-        nonlocal kept
-        if fits := _size(_messages(fuller)) <= room:
-            kept = fuller
-        elif name not in dropped:
-            dropped.append(name)
-        return fits
-
-    if brief.reply:
-        keep("the earlier reply", replace(kept, reply=brief.reply))
-    if brief.failing:
-        keep("the failing output", replace(kept, failing=brief.failing))
-    for name, text in brief.references.items():
-        if not keep(name, replace(kept, references=kept.references | {name: text})):
-            left = (room - _size(_messages(kept))) // 2
-            if left > 100:
-                keep(name, replace(kept, references=kept.references | {name: clip(text, left)}))
-    messages = _messages(kept)
-    return Prompt(messages, _size(messages), dropped)
+    @property
+    def form(self) -> EditFormat:
+        """The role's choice if it suits the code, and otherwise the simplest that does."""
+        is_python = bool(self.code) and all(path.endswith((".py", ".pyi")) for path in self.code)
+        suits = {"function": is_python, "whole": not self.partial, "replace": bool(self.code)}
+        order: list[EditFormat] = ["function", "whole", "replace"]
+        return next(form for form in [self.edit_format, *order] if form and suits[form])
 
 
-def _messages(brief: Brief) -> list[Message]:
-    system, request = _render("system", brief), _render("step", brief)
-    messages = [Message("system", system), Message("user", request)]
+def messages_of(brief: Brief) -> list[Message]:
+    system, request = Message("system", _render("system", brief)), _render("step", brief)
+    if brief.problem and not brief.reply:
+        request += f"\n\nAn earlier answer did not work:\n{_fenced(brief.problem)}"
+    messages = [system, Message("user", request, brief.images)]
     if brief.problem and brief.reply:
-        return [
-            *messages,
-            Message("assistant", brief.reply),
-            Message("user", _render("retry", brief)),
-        ]
-    if brief.problem:
-        warning = f"An earlier answer did not work:\n{_fenced(brief.problem)}"
-        return [messages[0], Message("user", f"{request}\n\n{warning}")]
+        messages += [Message("assistant", brief.reply), Message("user", _render("retry", brief))]
     return messages
-
-
-def _size(messages: list[Message]) -> int:
-    return sum(count_tokens(message.content) + MESSAGE_TOKENS for message in messages)
 
 
 def _fenced(text: str, path: str = "") -> str:
@@ -104,4 +75,4 @@ _TEMPLATES.filters["fenced"] = _fenced
 
 
 def _render(template: str, brief: Brief) -> str:
-    return _TEMPLATES.get_template(f"{template}.md.j2").render(vars(brief)).strip()
+    return _TEMPLATES.get_template(f"{template}.md.j2").render(vars(brief), form=brief.form).strip()

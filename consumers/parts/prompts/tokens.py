@@ -3,6 +3,7 @@
 import re
 
 MESSAGE_TOKENS = 8
+IMAGE_TOKENS = 1000
 
 # Tokenizers join common words and runs of spaces, and split digits and rare characters.
 _PIECE = re.compile(

@@ -5,19 +5,22 @@ folder of the host is ever writable, and no archive is ever unpacked on the host
 """
 
 import asyncio
+import os
 import re
 import shlex
 from asyncio.subprocess import PIPE, Process
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from ....events.pinned import Caps
 from ....schemas.errors import Unavailable
 from ..processes import child
+from .seccomp import system_call_filter
 from .view import View
 
 WATCH_EVERY_S = 0.1
@@ -31,12 +34,12 @@ NAMESPACES_FIX = (
 
 _READY = b"ready\n"
 _ENTRY = """
-tar --extract --ignore-zeros --no-same-owner --warning=no-timestamp --file - || exit
+tar --extract --ignore-zeros --no-same-owner --warning=no-timestamp {skip} --file - || exit
 echo ready
 {command} </dev/null >&2
 status=$?
 kill -KILL -1 2>/dev/null
-tar --create --absolute-names --ignore-failed-read --file - {collect} 2>/dev/null
+tar --create --absolute-names --ignore-failed-read {skip} --file - {collect} 2>/dev/null
 exit $status
 """
 
@@ -60,17 +63,19 @@ async def run(
 ) -> Ran:
     """Unpack `packs` at the view's root, run a shell script there, and collect some paths."""
     caps = view.caps
+    excluded = [f"--exclude={dot}{path}" for path in view.mounted_inside() for dot in ("", "./")]
     entry = _ENTRY.format(
         command=shlex.join(["sh", "-c", script]),
+        skip=shlex.join(["--anchored", "--no-wildcards", *excluded]),
         collect=shlex.join(["--", *collect]) if collect else "--files-from /dev/null",
     )
     # The watch enforces the caps. These limits bound what can happen between two of its looks.
-    limits = [f"--data={caps.memory_mb * 2**20}", f"--nproc={4 * caps.processes}", "--core=0"]
-    command = [bwrap, *view.arguments(), "prlimit", *limits, "sh", "-c", entry]
+    limits = [f"--nproc={4 * caps.processes}", "--core=0"]
+    if not view.gpu:  # Its drivers reserve far more than they use.
+        limits.append(f"--data={caps.memory_mb * 2**20}")
+    arguments = [*view.arguments(), "prlimit", *limits, "sh", "-c", entry]
     output, collected, stopped = bytearray(), bytearray(), None
-    # The sandbox's first process keeps its environment where the others can read it.
-    bare = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
-    async with child(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=bare) as process:
+    async with _started(bwrap, arguments) as process:
         try:
             async with asyncio.TaskGroup() as group:
                 watch = group.create_task(_watch(process, caps))
@@ -87,8 +92,21 @@ async def run(
         raise Unavailable(
             f"the sandbox did not start: {problem}", NAMESPACES_FIX if forbidden else None
         )
-    archive = b"" if stopped else bytes(collected[len(_READY) :])
+    archive = b"" if stopped else bytes(memoryview(collected)[len(_READY) :])
     return Ran(process.returncode or 0, bytes(output), archive, stopped)
+
+
+@asynccontextmanager
+async def _started(bwrap: Path, arguments: list[str]) -> AsyncIterator[Process]:
+    # The sandbox's first process keeps its environment where the others can read it.
+    bare = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
+    with os.fdopen(os.memfd_create("seccomp"), "w+b", buffering=0) as rules:
+        rules.write(system_call_filter())
+        rules.seek(0)
+        command = [bwrap, "--seccomp", str(rules.fileno()), *arguments]
+        pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
+        async with child(command, env=bare, pass_fds=[rules.fileno()], **pipes) as process:
+            yield process
 
 
 async def _feed(process: Process, packs: Sequence[bytes]) -> None:

@@ -8,6 +8,8 @@ from ....events.pinned import Caps, Environment
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _SYSTEM_SETTINGS = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/ssl/certs", "/etc/mime.types")
+_DEVICES = Path("/dev")
+_GPU_DEVICES = ("nvidia*", "dri", "kfd")
 _OWN_SETTINGS = Path(__file__).parent / "etc"
 
 
@@ -23,6 +25,15 @@ class View:
     caps: Caps
     tools: dict[str, Path] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
+    network: bool = False
+    gpu: bool = False
+
+    def mounted_inside(self) -> list[str]:
+        """The parts of the environment that lie within the project, from its root."""
+        mounts = map(Path, self.environment.mounts)
+        return [
+            str(mount.relative_to(self.root)) for mount in mounts if mount.is_relative_to(self.root)
+        ]
 
     def arguments(self) -> list[str]:
         return [
@@ -30,6 +41,7 @@ class View:
             *("--uid", "1000", "--gid", "1000", "--hostname", "rung"),
             *("--die-with-parent", "--new-session"),
             *self._system(),
+            *self._grants(),
             *self._scratch(),
             *self._python(),
             *(word for at, tool in self.tools.items() for word in ("--ro-bind", str(tool), at)),
@@ -46,6 +58,14 @@ class View:
         for file in _OWN_SETTINGS.iterdir():
             yield from ("--ro-bind", str(file), f"/etc/{file.name}")
         yield from ("--proc", "/proc", "--dev", "/dev")
+
+    def _grants(self) -> Iterator[str]:
+        if self.network:
+            yield from ("--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf")
+        if self.gpu:
+            yield from ("--ro-bind-try", "/sys", "/sys")
+            for device in (device for name in _GPU_DEVICES for device in _DEVICES.glob(name)):
+                yield from ("--dev-bind", str(device), f"/dev/{device.name}")
 
     def _scratch(self) -> Iterator[str]:
         """Everything writable is memory of a fixed size, so nothing reaches the host's disk."""

@@ -1,112 +1,149 @@
 """Which files of a working tree enter a snapshot. Nothing here writes to the repository."""
 
 import os
+import re
 import stat
-import subprocess
 import tempfile
-from collections.abc import Iterator
-from fnmatch import fnmatch
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
-from ....schemas.errors import BadInput, Unavailable
-from .store import File
+from ....schemas.errors import BadInput
+from ..git import git
 
 MAX_FILES = 100_000
 MAX_BYTES = 512 * 2**20
+MAX_LEFT_OUT = 1000
 
-_CACHES = ("__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".tox", "node_modules")
-_HISTORY = (".git", ".hg", ".svn")
-_SECRETS = (".env", ".env.*", "*.env", ".envrc", ".netrc", ".pypirc", ".npmrc", ".git-credentials")
-_SECRET_TEMPLATES = ("*.example", "*.sample", "*.template")
+_NEVER = (
+    *("__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".tox", ".nox", "node_modules"),
+    *(".git", ".hg", ".svn", ".ssh", ".aws", ".gnupg"),
+)
+_SECRET = re.compile(r"(.*\.env|\.env\..*|\.envrc|\.netrc|\.pypirc|\.npmrc|\.git-credentials)")
+_TEMPLATE = (".example", ".sample", ".template")
 # A committed key is a test's fixture. An uncommitted one is somebody's.
-_KEYS = ("*.pem", "*.key", "*.p12", "*.pfx", "id_rsa", "id_ecdsa", "id_ed25519", "credentials.json")
-_KEY_FOLDERS = (".ssh", ".aws", ".gnupg")
+_KEY = re.compile(r".*(\.(pem|key|p12|pfx)|(^|/)(id_(rsa|ecdsa|ed25519)|credentials\.json))")
+# What a build leaves among the sources, and without which they cannot be imported.
+_BUILT = re.compile(r".*(\.so|(^|/)_?version\.py|_pb2(_grpc)?\.py|\.egg-info/)")
+_GENERATED = re.compile(rb"^#.*(generated|do not edit)", re.IGNORECASE | re.MULTILINE)
 
 
-def list_files(root: Path) -> list[str]:
-    """What git would not ignore, less caches, environments and secrets."""
-    paths = sorted(set(_walk(root)))
-    sizes = {path: (root / path).lstat().st_size for path in paths[: MAX_FILES + 1]}
-    if len(paths) > MAX_FILES or sum(sizes.values()) > MAX_BYTES:
-        raise BadInput(
-            f"{root}: a snapshot holds at most {MAX_FILES:,} files and {MAX_BYTES // 2**20} MiB; "
-            f"add large files such as {max(sizes, key=sizes.__getitem__)} to .gitignore"
-        )
-    return paths
+class Found(NamedTuple):
+    """`hidden` marks a file that git ignores."""
+
+    path: str
+    status: os.stat_result
+    hidden: bool
 
 
-def read_files(root: Path, paths: list[str]) -> Iterator[File]:
-    for path in paths:
-        full = root / path
-        try:
-            mode = full.lstat().st_mode
-            if stat.S_ISLNK(mode):
-                yield File(path, os.fsencode(full.readlink()), "link")
-            elif stat.S_ISREG(mode):
-                yield File(path, full.read_bytes(), "executable" if mode & 0o100 else "file")
-        except OSError as error:
-            raise BadInput(f"{full}: {error.strerror}") from None
+@dataclass
+class Listing:
+    root: Path
+    files: list[Found] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+
+def list_files(root: Path, include: Sequence[str] = ()) -> Listing:
+    """What git would not ignore, less caches, environments and secrets, and what a build made."""
+    root = root.resolve()
+    visible: list[str] = []
+    ignored: list[str] = []
+    _walk(root, "", visible, ignored)
+    if len(visible) > MAX_FILES:
+        raise _too_large(root, f"has {len(visible):,} files")
+    built = {path for name in ignored if _was_built(root, name) for path in _files_at(root, name)}
+    named = {path for pattern in include for path in _matching(root, pattern)}
+    hidden = (built | named) - set(visible)
+
+    listing = Listing(
+        root,
+        left_out=[p for p in ignored if p.endswith(".py") and p not in hidden and p.isprintable()][
+            :MAX_LEFT_OUT
+        ],
+    )
+    is_real = cache(lambda folder: os.path.realpath(root / folder) == str(root / folder))
+    for path in sorted({*visible, *hidden}):
+        # The index may list a deleted file, or one whose folder has become a link.
+        with suppress(FileNotFoundError, NotADirectoryError):
+            status = os.lstat(f"{root}/{path}")
+            is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+            if is_file and not is_secret(path) and is_real(path.rpartition("/")[0]):
+                listing.files.append(Found(path, status, path in hidden))
+    if len(listing.files) > MAX_FILES or sum(f.status.st_size for f in listing.files) > MAX_BYTES:
+        largest = max(listing.files, key=lambda found: found.status.st_size)
+        raise _too_large(root, f"has more; its largest file is {largest.path}")
+    return listing
 
 
 def is_secret(path: str) -> bool:
-    name = PurePosixPath(path).name
-    return _matches(name, _SECRETS) and not _matches(name, _SECRET_TEMPLATES)
+    return bool(_SECRET.fullmatch(path.rpartition("/")[2])) and not path.endswith(_TEMPLATE)
 
 
-def _walk(root: Path) -> Iterator[str]:
-    tracked, untracked = _ask_git(root)
+def _too_large(root: Path, detail: str) -> BadInput:
+    limit = f"a snapshot holds at most {MAX_FILES:,} files and {MAX_BYTES // 2**20} MiB"
+    return BadInput(
+        f"{limit}, and {root} {detail}", fix="list what tests do not need in .gitignore"
+    )
+
+
+def _walk(root: Path, prefix: str, visible: list[str], ignored: list[str]) -> None:
+    tracked, untracked, skipped = _ask_git(root / prefix)
     environments = tuple(
         p.removesuffix("pyvenv.cfg") for p in untracked if p.endswith("/pyvenv.cfg")
     )
-    untracked = [
-        path
-        for path in untracked
-        if not path.startswith(environments) and not _matches(PurePosixPath(path).name, _KEYS)
-    ]
-    real_root = root.resolve()
+    untracked = [p for p in untracked if not p.startswith(environments) and not _KEY.fullmatch(p)]
+    ignored += [prefix + path for path in skipped]
     for path in [*tracked, *untracked]:
-        full = real_root / path
-        # The index may list a deleted file, or one whose folder has become a link.
-        if is_secret(path) or not os.path.lexists(full) or full.parent.resolve() != full.parent:
-            continue
-        if full.is_dir() and not full.is_symlink():  # A submodule or a nested repository.
-            yield from (f"{path.rstrip('/')}/{inner}" for inner in _walk(full))
-        else:
-            yield path
+        if not path.endswith("/"):
+            visible.append(prefix + path)
+        elif (root / prefix / path).is_dir():  # A submodule or a nested repository.
+            _walk(root, prefix + path, visible, ignored)
 
 
-def _ask_git(root: Path) -> tuple[list[str], list[str]]:
-    """The tracked files, and the untracked ones that nothing ignores."""
-    skipped = [f"--exclude={name}" for name in (*_CACHES, *_HISTORY, *_KEY_FOLDERS)]
-    others = ["ls-files", "-z", "--others", "--exclude-standard", *skipped]
-    # 1 means a repository that does not ignore this folder. An empty submodule lists as "./".
-    if git(root, "check-ignore", "-q", ".").returncode == 1:
-        tracked = [path for path in _listed(root, "ls-files", "-z", "--cached") if path != "./"]
-        return tracked, _listed(root, *others)
+def _ask_git(folder: Path) -> tuple[list[str], list[str], list[str]]:
+    """The tracked, the untracked and the ignored. Folders end in a slash."""
+
+    def listed(*arguments: str) -> list[str]:
+        done = git(folder, *repository, "ls-files", "-z", *arguments)
+        if done.returncode:
+            raise BadInput(
+                f"{folder}: git cannot list its files: {os.fsdecode(done.stderr).strip()}"
+            )
+        return os.fsdecode(done.stdout).split("\0")[:-1]
+
+    others = ["--others", "--exclude-standard", *(f"--exclude={name}" for name in _NEVER)]
     with tempfile.TemporaryDirectory() as empty:
-        git(root, "init", "--quiet", "--bare", empty)
-        return [], _listed(root, f"--git-dir={empty}", "--work-tree=.", *others)
+        repository: list[str] = []
+        # 1 means a repository that does not ignore this folder.
+        if git(folder, "check-ignore", "-q", ".").returncode != 1:
+            git(folder, "init", "--quiet", "--bare", "--template=", empty)
+            repository = [f"--git-dir={empty}", "--work-tree=."]
+        entries = [line.partition("\t") for line in listed("--stage")]
+        tracked = [
+            path + "/" * about.startswith("160000") for about, _, path in entries if path != "./"
+        ]
+        return tracked, listed(*others), listed(*others, "--ignored", "--directory")
 
 
-def _listed(root: Path, *arguments: str) -> list[str]:
-    done = git(root, *arguments)
-    if done.returncode:
-        raise BadInput(f"{root}: git cannot list its files: {os.fsdecode(done.stderr).strip()}")
-    return [os.fsdecode(path) for path in done.stdout.split(b"\0") if path]
+def _was_built(root: Path, path: str) -> bool:
+    if path.endswith(".py") and not _BUILT.fullmatch(path) and (root / path).is_file():
+        with suppress(OSError), (root / path).open("rb") as file:
+            return bool(_GENERATED.search(file.read(500)))
+    return bool(_BUILT.fullmatch(path))
 
 
-def git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    # Inside a hook, git's variables would point these commands at another repository.
-    aimed = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    environment = {name: value for name, value in os.environ.items() if name not in aimed}
-    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
-    try:
-        return subprocess.run(
-            command, cwd=folder, env=environment, input=stdin, capture_output=True
-        )
-    except FileNotFoundError:
-        raise Unavailable("rung needs git; install it with your package manager") from None
+def _matching(root: Path, pattern: str) -> Iterator[str]:
+    for match in root.glob(pattern):
+        yield from _files_at(root, str(match.relative_to(root)))
 
 
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatch(name, pattern) for pattern in patterns)
+def _files_at(root: Path, name: str) -> Iterator[str]:
+    if (root / name).is_symlink() or not (root / name).is_dir():
+        yield name.rstrip("/")
+        return
+    for folder, inner, files in os.walk(root / name):
+        inner[:] = [child for child in inner if child not in _NEVER]
+        yield from (str(Path(folder, file).relative_to(root)) for file in files)

@@ -1,0 +1,107 @@
+"""Turn a reply into a candidate or a plan, or refuse it."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ...events.planning import PlanAccepted
+from ...events.task import CandidateMade, ReplyRefused
+from ...schemas.fields import inside_repository
+from ..parts.edits.labels import names_in_reply, resolve
+from ..parts.edits.refusal import Refusal
+from ..parts.edits.replies import read_reply
+from ..parts.edits.routing import Scope
+from ..parts.edits.texts import is_binary
+from ..parts.projects.protection import is_protected, why_unwritable
+from ..parts.snapshots.tree import Tree
+from .briefing import answer_of, failing_now, files_to_read, was_cut_off
+from .documents import read_architecture, read_plan
+from .state import Progress, Task
+
+MAX_NAMES_LOOKED_UP = 50
+MAX_REASON_CHARACTERS = 2000
+
+
+async def read(
+    task: Task, progress: Progress, number: int, tree: Tree
+) -> CandidateMade | PlanAccepted | ReplyRefused:
+    task_id, step, attempt = task.spec.task_id, progress.step, progress.attempt(number)
+    answer = await answer_of(tree, attempt)
+    try:
+        if was_cut_off(attempt):
+            raise Refusal("The reply stopped at the token limit. Write less.")
+        if not answer.strip():
+            raise Refusal("The reply is empty.")
+        match step.gives:
+            case "plan":
+                course = await read_plan(answer, task, step, tree)
+                return PlanAccepted(
+                    task_id=task_id,
+                    withdrawn=progress.open_work,
+                    step_id=step.id,
+                    attempt=number,
+                    steps=course.steps,
+                    repair=course.repair,
+                    limits=list(course.limits),
+                )
+            case "architecture":
+                files = {step.writes[0]: read_architecture(answer, tree)}
+            case "files":
+                files = await _files(task, progress, answer, tree)
+            case "note":
+                files = {}
+    except Refusal as refusal:
+        reason = str(refusal)[:MAX_REASON_CHARACTERS]
+        return ReplyRefused(task_id=task_id, step_id=step.id, attempt=number, reason=reason)
+    edits = {path: await tree.blobs.put(content) for path, content in files.items()}
+    return CandidateMade(task_id=task_id, step_id=step.id, attempt=number, edits=edits)
+
+
+async def _files(task: Task, progress: Progress, answer: str, tree: Tree) -> dict[str, bytes]:
+    step = progress.step
+    instruction = f"{task.spec.objective}\n{step.action}"
+    ranked = [span.path for span in progress.context.code] if progress.context else []
+    paths = step.writes or [
+        *ranked,
+        *await asyncio.to_thread(list, _named_in(answer, task, tree, ranked)),
+    ]
+    contents = {path: await tree.read(path) for path in paths}
+    scope = Scope(
+        writable={path: data for path, data in contents.items() if not is_binary(data or b"")},
+        shown=await files_to_read(task, step, tree),
+        existing=tree.paths,
+        instruction=instruction,
+        partial=paths if progress.context else (),
+    )
+    files = await asyncio.to_thread(read_reply, answer, scope)
+    if not step.writes:
+        _refuse_strays(files, tree, f"{instruction}\n{await failing_now(task, step, tree)}")
+    # Within a plan, an earlier step may already have done this one's work.
+    if not files and (step == task.repair or not tree.edits.keys() & step.writes):
+        raise Refusal("The reply changes nothing.")
+    return files
+
+
+def _named_in(answer: str, task: Task, tree: Tree, ranked: list[str]) -> Iterator[str]:
+    """For a step that may choose its files: those that the reply names and may write."""
+    for name in names_in_reply(answer)[:MAX_NAMES_LOOKED_UP]:
+        with suppress(Refusal, ValueError):
+            path = inside_repository(resolve(name, ranked, tree.paths))
+            is_file = path in tree or re.search(r"\.\w+$", path)
+            protected = is_protected(path, tree, task.spec.tests, task.spec.protect)
+            if is_file and not protected and not why_unwritable(path, tree):
+                yield path
+
+
+def _refuse_strays(files: dict[str, bytes], tree: Tree, asked: str) -> None:
+    """A new file is wanted only if the task, a failure or other changed code speaks of it."""
+    names = {path.rpartition("/")[2] for path in tree.paths}
+    for path in (path for path in files if path not in tree):
+        folder, _, name = path.rpartition("/")
+        stem = folder.rpartition("/")[2] if name == "__init__.py" else name.partition(".")[0]
+        others = b"\n".join(content for other, content in files.items() if other != path)
+        is_wanted = re.search(rf"\b{re.escape(stem)}\b", asked + others.decode(errors="replace"))
+        is_misplaced = name in names - {"__init__.py"} and folder not in tree.folders
+        if path not in asked and (is_misplaced or not is_wanted):
+            raise Refusal(f"{path} does not exist, and nothing calls for it. Use the given paths.")

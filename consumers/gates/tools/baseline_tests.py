@@ -1,0 +1,128 @@
+"""The tests' baseline: what fails now, whether a patch could change that, and where it should."""
+
+import math
+import re
+from collections import Counter
+
+from ....events.gates import Suspect
+from ..bench import Bench, Report, Verdict
+from .naming import covers, file_of, is_named
+from .suites import Pytest, Result, Run, Suite
+
+MAX_SUSPECTS = 60
+MAX_PROFILED_FAILURES = 200
+PROFILE_S = 15
+
+_ASKS_FOR_A_FIX = re.compile(r"\b(fix|repair|mend|bug|broken|fail|pass|implement)", re.IGNORECASE)
+_ABOUT_TESTS = re.compile(r"\btests?\b|\bfail", re.IGNORECASE)
+
+
+async def baseline(bench: Bench, suite: Suite) -> Verdict:
+    if bench.built == b"":
+        return Verdict("failed", "no test can run until the build passes", report=Report(["."]))
+    run = await whole_suite(bench, suite)
+    if run.problem:
+        return bench.broke(run.problem, run.output)
+    named, failed, passed = bench.gate.tests, run.having("failed"), run.having("passed")
+    relevant = [id for id in failed if not named or is_named(id, named)]
+    obstacles = [_lacking(bench, run.results[id]) for id in relevant if named or not passed]
+    obstacles += [_cannot_pass(bench, run, name) for name in named]
+    if obstacle := next(filter(None, obstacles), None):
+        return Verdict("error", obstacle, run.output)
+
+    calls: dict[str, list[str]] = {}
+    searches = any(step.searches or step.gives == "plan" for step in bench.task.steps)
+    if isinstance(suite, Pytest) and relevant and searches:
+        # The same for every task on this snapshot, so that they share the run.
+        first = failed if len(failed) <= MAX_PROFILED_FAILURES else relevant[:MAX_PROFILED_FAILURES]
+        calls = await suite.calls(sorted({id.partition("[")[0] for id in first}), PROFILE_S)
+    relevant = relevant if named else _found(bench.task.objective, relevant)
+    return Verdict(
+        "failed" if failed else "passed",
+        f"{len(failed)} failed, {len(passed)} passed",
+        details([run.results[id] for id in (relevant if bench.task.steps else failed)]),
+        Report(failed, passed, max((result.seconds for result in run.results.values()), default=0)),
+        failing=relevant,
+        suspects=_suspects(calls, relevant, passed),
+    )
+
+
+async def whole_suite(bench: Bench, suite: Suite) -> Run:
+    run = await suite.run()
+    # A named file need not be one that pytest collects by itself.
+    absent = [
+        name for name in bench.gate.tests if not any(is_named(id, [name]) for id in run.results)
+    ]
+    files = sorted({file_of(name) for name in absent if bench.tree.under(file_of(name))})
+    if files and suite.can_select and not run.problem:
+        more = await suite.run(files)
+        run.add([*more.results.values()])
+        run.problem = more.problem
+    return run
+
+
+def details(results: list[Result]) -> bytes:
+    """A blank line stands only between two tests."""
+    texts = (f"{result.id} {result.outcome}\n{result.detail}".strip() for result in results)
+    return "\n\n".join(re.sub(r"\n\s*\n", "\n", text) for text in texts).encode()
+
+
+def _found(objective: str, failed: list[str]) -> list[str]:
+    """The failing tests that a task which names none seems to be about."""
+    if not _ASKS_FOR_A_FIX.search(objective):
+        return []
+    words = set(re.findall(r"[a-z]{3,}", objective.lower())) - {
+        "test",
+        "tests",
+        "the",
+        "and",
+        "fix",
+    }
+    close = [id for id in failed if words & set(re.findall(r"[a-z]{3,}", id.lower()))]
+    return close or (failed if _ABOUT_TESTS.search(objective) else [])
+
+
+def _suspects(calls: dict[str, list[str]], failing: list[str], passed: list[str]) -> list[Suspect]:
+    """Ochiai's measure: high for what most failing tests run, and few passing ones."""
+    in_failing = Counter(call for id in failing for call in calls.get(id, []))
+    in_passing = Counter(call for id in passed for call in calls.get(id, []))
+    failures = sum(id in calls for id in failing)
+    scores = {
+        call: n / math.sqrt(failures * (n + in_passing[call])) for call, n in in_failing.items()
+    }
+    best = sorted(scores, key=lambda call: (-scores[call], call))[:MAX_SUSPECTS]
+    places = [(call.rpartition(":"), scores[call] / scores[best[0]]) for call in best]
+    return [
+        Suspect(path, int(line), round(score, 3))
+        for (path, _, line), score in places
+        if line.isdigit()
+    ]
+
+
+def _lacking(bench: Bench, result: Result) -> str | None:
+    """Why a test cannot import a module, unless the task can make it or mend the import."""
+    task, parts = bench.task, result.missing.split(".")
+    if not result.missing or result.importer in task.named_files:
+        return None
+    files = tuple(f"/{'/'.join(parts)}{end}" for end in (".py", "/__init__.py"))
+    problem = f"{result.importer} imports {result.missing}"
+    if ignored := [path for path in bench.tree.manifest.left_out if f"/{path}".endswith(files)]:
+        return f"{problem}, but git ignores {ignored[0]}; add it to `include` in rung.toml"
+    is_own = any(
+        parts[0] in path.removesuffix(".py").split("/")
+        for path in [*bench.tree.paths, *task.named_files]
+    )
+    may_create = not task.named_files and re.search(rf"\b{re.escape(parts[0])}\b", task.objective)
+    if is_own or may_create:
+        return None
+    return f"{problem}, which {bench.python} does not have; install it, or use --python"
+
+
+def _cannot_pass(bench: Bench, run: Run, name: str) -> str | None:
+    """Why no patch could make a named test pass."""
+    if any(covers(file_of(name), path) for path in bench.task.named_files):
+        return None
+    outcomes = {result.outcome for id, result in run.results.items() if is_named(id, [name])}
+    if not outcomes:
+        return f"no test is called {name}; the first that ran is {next(iter(run.results), 'none')}"
+    return f"{name} is skipped here, so it cannot pass" if outcomes == {"skipped"} else None

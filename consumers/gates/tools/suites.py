@@ -1,0 +1,173 @@
+"""Run a project's tests, and read each one's result from a structured report."""
+
+import json
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from xml.etree import ElementTree
+
+import msgspec
+from msgspec import Struct
+
+from ...parts.sandbox.run import Ran
+from ...parts.snapshots.store import files_in
+from ..bench import GUEST, REPORT, Bench, as_argument, last_words
+from . import programs
+
+MIN_TEST_TIMEOUT_S = 30
+# Deciding tests run again this often, or for this long, but at least twice.
+REPEATS = 15
+REPEAT_FOR_S = 2
+
+
+class Result(Struct):
+    """A test, or a file that could not be collected.
+
+    `missing` is a module that was not found, and `importer` the file that asked for it.
+    `calls` lists the functions that the test ran, as `path:line`, when that was asked for.
+    """
+
+    id: str
+    outcome: str
+    seconds: float = 0
+    detail: str = ""
+    missing: str = ""
+    importer: str = ""
+    calls: list[str] = []
+
+
+@dataclass
+class Run:
+    """`problem` says why the run did not get to its end."""
+
+    output: bytes = b""
+    problem: str | None = None
+    results: dict[str, Result] = field(default_factory=dict)
+    ever_passed: set[str] = field(default_factory=set)
+
+    def add(self, results: Sequence[Result]) -> None:
+        """A test reports for each of its phases, subtests and repeats. One failure is enough."""
+        for result in results:
+            known = self.results.get(result.id)
+            if result.outcome == "passed":
+                self.ever_passed.add(result.id)
+            if not known or known.outcome == "passed" or result.outcome == "failed":
+                self.results[result.id] = result
+
+    def having(self, outcome: str) -> list[str]:
+        return [id for id, result in self.results.items() if result.outcome == outcome]
+
+
+@dataclass(frozen=True)
+class Pytest:
+    bench: Bench
+    can_select = True
+
+    async def run(self, selection: Sequence[str] = (), repeated: bool = False) -> Run:
+        """Without a selection, the gate's whole suite."""
+        run = Run()
+        # Each new process has a new hash seed, and each fork within it new random numbers.
+        for _ in range(2 if repeated else 1):
+            options = {"forks": REPEATS // 2, "seconds": REPEAT_FOR_S / 2} if repeated else {}
+            ran, results = await self._pytest(selection, options)
+            run.add([result for result in results if result.id])
+            finished = any(not result.id for result in results) and not ran.stopped
+            run.output, run.problem = ran.output, None if finished else _unfinished("pytest", ran)
+            if run.problem or not self.bench.tree.edits:
+                break
+        return run
+
+    async def calls(self, first: Sequence[str], seconds: float) -> dict[str, list[str]]:
+        """What each test runs: those in `first`, and then others for as long as `seconds` last."""
+        _, results = await self._pytest((), {"profile": list(first), "seconds": seconds})
+        return {result.id: result.calls for result in results if result.outcome == "called"}
+
+    async def _pytest(
+        self, selection: Sequence[str], options: dict[str, object]
+    ) -> tuple[Ran, list[Result]]:
+        bench, gate = self.bench, self.bench.gate
+        timeout_s = bench.task.caps.test_timeout_s
+        if not bench.is_baseline:
+            timeout_s = min(
+                timeout_s, max(MIN_TEST_TIMEOUT_S, math.ceil(3 * bench.baseline.slowest_s))
+            )
+        # An id's parameters need not be valid as an argument, so its whole function runs.
+        paths = dict.fromkeys(name.partition("[")[0] for name in selection) or gate.paths
+        ran = await bench.run(
+            [
+                *programs.module(bench, "pytest"),
+                *("-p", "rung_report", *gate.args),
+                *("--rootdir=.", "--continue-on-collection-errors", "--maxfail=0", "--tb=short"),
+                *map(as_argument, paths),
+            ],
+            variables={
+                "PYTHONPATH": f"{GUEST}:{bench.root}/src",
+                "RUNG_OPTIONS": json.dumps(options | {"timeout_s": timeout_s}),
+            },
+            collect=[REPORT],
+        )
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return ran, msgspec.json.Decoder(Result).decode_lines(
+                files_in(ran.collected).get(REPORT, b"")
+            )
+        return ran, []
+
+
+@dataclass(frozen=True)
+class JUnit:
+    """Any command that writes JUnit XML. It always runs all of its tests."""
+
+    bench: Bench
+    can_select = False
+
+    async def run(self, selection: Sequence[str] = (), repeated: bool = False) -> Run:
+        run, path, started = Run(), self.bench.gate.report or REPORT, time.monotonic()
+        for count in range(1, (REPEATS if repeated else 1) + 1):
+            ran = await self.bench.run(
+                ["rm", "-f", "--", path], f"({self.bench.gate.command}\n)", collect=[path]
+            )
+            results = [
+                result for data in files_in(ran.collected).values() for result in _junit(data)
+            ]
+            run.add(results)
+            # A failure that the report does not explain may be a crash between two tests.
+            complete = results and not ran.stopped and (not ran.status or run.having("failed"))
+            run.output, run.problem = (
+                ran.output,
+                None if complete else _unfinished("the tests", ran),
+            )
+            if run.problem or (count >= 2 and time.monotonic() - started > REPEAT_FOR_S):
+                break
+        return run
+
+
+Suite = Pytest | JUnit
+
+
+def _junit(data: bytes) -> list[Result]:
+    results: list[Result] = []
+    with suppress(ElementTree.ParseError, ValueError, LookupError):
+        for case in ElementTree.fromstring(data).iter("testcase"):
+            name, owner = case.get("name", ""), case.get("classname", "")
+            problems = [*case.findall("failure"), *case.findall("error")]
+            skipped = case.find("skipped") is not None or case.get("status") in (
+                "notrun",
+                "disabled",
+            )
+            said = [p.get("message", "") for p in problems] + [
+                text for text in case.itertext() if problems
+            ]
+            results.append(
+                Result(
+                    id=f"{owner}::{name}" if owner not in ("", name) else name,
+                    outcome="failed" if problems else "skipped" if skipped else "passed",
+                    detail="\n".join(text.strip() for text in said if text.strip()),
+                )
+            )
+    return results
+
+
+def _unfinished(what: str, ran: Ran) -> str:
+    return ran.stopped or f"{what} gave no full report; {last_words(ran)}"

@@ -1,0 +1,106 @@
+"""Read a letter's task, and find the project that it is about."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from ...events.base import Blob
+from ...events.batches import ReviewGiven
+from ...events.inbox import task_id_for
+from ...events.log import Log, review_subject, task_subject
+from ...events.task import TaskEnded, TaskSubmitted
+from ...schemas.documents import letter_of, parse_task
+from ...schemas.errors import BadInput
+from ...schemas.fields import inside_repository
+from ...schemas.registry import Registry
+from ..parts.environments import probe
+from ..parts.setups import Checkout, Setup, Setups, content_key
+from ..parts.snapshots.store import File, store, text_files
+from ..parts.snapshots.tree import Tree
+from .pinning import Request, pin
+from .project import Project
+
+Letter = dict[str, Any]
+
+
+class Requests:
+    """Lives for one letter, so that a batch opens each project and reads the registry once."""
+
+    def __init__(self, log: Log, setups: Setups, registry: Callable[[], Registry]) -> None:
+        self._log = log
+        self._setups = setups
+        self._registry = registry
+        self._own_setup: Setup | None = None
+        self._projects: dict[tuple[Blob, str], Project] = {}
+
+    async def read(self, letter: Letter, source: str = "task") -> Request:
+        task = parse_task({k: v for k, v in letter.items() if k != "checkout"}, source)
+        if task.repo or task.python:
+            raise BadInput(
+                "the inbox takes no local path", fix="send `sources`, without `repo` or `python`"
+            )
+        try:
+            if letter.get("checkout") is None:
+                checkout = Checkout(
+                    await store(self._log.blobs, text_files(task.sources or {})), ""
+                )
+            else:
+                checkout = msgspec.convert(letter["checkout"], Checkout)
+            for path in [*(checkout.proposal or {}), *filter(None, [checkout.drafts_tests])]:
+                if inside_repository(path) != path:
+                    raise ValueError(f"{path!r} is not a plain path")
+            setup = (
+                self._setups.get(checkout.setup) if checkout.setup else await self._default_setup()
+            )
+            snapshot, approved = await self._with_approved_tests(checkout)
+            if (snapshot, checkout.setup) not in self._projects:
+                self._projects[snapshot, checkout.setup] = await Project.open(
+                    self._log.blobs, snapshot, setup
+                )
+        except ValueError as error:
+            raise BadInput(f"checkout: {error}") from None
+        return Request(task, checkout, self._projects[snapshot, checkout.setup], approved)
+
+    async def expand(
+        self, lines: Sequence[tuple[int, Letter]]
+    ) -> tuple[list[TaskSubmitted], dict[int, str]]:
+        """A batch's distinct tasks, and what is wrong with each bad line."""
+        tasks: dict[str, tuple[int, str, TaskSubmitted]] = {}
+        problems: dict[int, str] = {}
+        for number, letter in lines:
+            try:
+                request = await self.read({"priority": "batch"} | letter, "")
+                content = content_key(letter_of(request.task), request.checkout)
+                key = request.task.key or content
+                first, known, _ = tasks.get(key) or (number, content, None)
+                if known != content:
+                    raise BadInput(f"key: line {first} has the same key and another task")
+                if first == number:
+                    tasks[key] = number, content, await pin(task_id_for(key, ""), key, request)
+            except BadInput as error:
+                problems[number] = str(error)
+        return [task for _, _, task in tasks.values()], problems
+
+    async def _default_setup(self) -> Setup:
+        if not self._own_setup:
+            environment = await asyncio.to_thread(probe, sys.executable)
+            self._own_setup = Setup(None, environment, self._registry().model_dump(by_alias=True))
+        return self._own_setup
+
+    async def _with_approved_tests(self, checkout: Checkout) -> tuple[Blob, list[str]]:
+        if not checkout.approved:
+            return checkout.snapshot, []
+        if not checkout.approved.isalnum():
+            raise ValueError("`approved` is not a task's id")
+        ending = await self._log.last(task_subject(checkout.approved))
+        review = await self._log.last(review_subject(checkout.approved))
+        match ending and ending.event, review and review.event:
+            case TaskEnded(edits=edits), ReviewGiven(verdict="accepted") if edits:
+                blobs = self._log.blobs
+                files = [File(path, await blobs.get(blob)) for path, blob in sorted(edits.items())]
+                tree = await Tree.open(blobs, checkout.snapshot)
+                return await store(blobs, files, onto=tree.manifest), sorted(edits)
+        raise ValueError(f"nobody has accepted the tests of task {checkout.approved}")

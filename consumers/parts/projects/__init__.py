@@ -1,0 +1,1 @@
+"""What rung can tell about a project from its files."""

@@ -1,0 +1,68 @@
+"""Which files a model may not touch, unless the task names them."""
+
+import re
+import sys
+from collections.abc import Sequence
+from fnmatch import fnmatch
+
+from ....schemas.architecture_ir import ARCHITECTURE_FILE
+from ....schemas.settings import SETTINGS_FILE
+from ..snapshots.tree import Tree, parents_of
+from ..snapshots.working_tree import is_secret
+
+_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+_TEST_CODE = re.compile(
+    r"(^|/)(tests?|testing|specs?|__tests__)/|(^|/)tests?[_.-]|[_.-](tests?|spec)\.\w+$"
+)
+_STEERING = {
+    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
+    *("tox.ini", "setup.cfg", "pyproject.toml", "sitecustomize.py", "usercustomize.py"),
+    *("CMakeLists.txt", "Makefile", "meson.build", SETTINGS_FILE),
+}
+_GATE_SETTINGS = {"ruff.toml", "mypy.ini", "pyrightconfig.json", "setup.py", "noxfile.py"}
+_RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "iniconfig", "packaging", "py", "rung_report"}
+
+
+def is_test_file(path: str) -> bool:
+    """Whether pytest collects it."""
+    return bool(_TEST_FILE.search(path))
+
+
+def is_test_code(path: str) -> bool:
+    """A test in any language, or its helpers and data."""
+    return bool(_TEST_CODE.search(path))
+
+
+def steers_tests(path: str) -> bool:
+    """Whether changing the file could change which tests run, or what counts as passing."""
+    return path.rpartition("/")[2] in _STEERING or path.endswith((".pth", ".cmake"))
+
+
+def is_protected(path: str, tree: Tree, tests: Sequence[str], patterns: Sequence[str]) -> bool:
+    places = [path, *parents_of(path)]
+    # A new module of such a name would be imported in place of the real one.
+    top = path.removeprefix("src/").partition("/")[0]
+    shadows = top.removesuffix(".py") in _RUNNER_MODULES | sys.stdlib_module_names
+    return (
+        is_test_code(path)
+        or steers_tests(path)
+        or path == ARCHITECTURE_FILE
+        or path.rpartition("/")[2] in _GATE_SETTINGS
+        or any(part.startswith(".") or part.endswith("-info") for part in path.split("/"))
+        or (shadows and not any(tree.under(prefix + top) for prefix in ("", "src/")))
+        or any(test.partition("::")[0] == path for test in tests)
+        or any(fnmatch(place, pattern.rstrip("/")) for place in places for pattern in patterns)
+    )
+
+
+def why_unwritable(path: str, tree: Tree) -> str | None:
+    """What keeps anyone from writing a text file there."""
+    if path in tree.folders:
+        return "is a folder; name the files in it"
+    if tree.is_link(path):
+        return "is a link; name the file that it points to"
+    if any(parent in tree for parent in parents_of(path)):
+        return "lies behind a link or a file"
+    if path in tree.manifest.left_out:
+        return "is ignored by git"
+    return "may hold secrets, so no model sees it" if is_secret(path) else None

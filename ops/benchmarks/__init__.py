@@ -1,0 +1,1 @@
+"""Benchmarks. Each takes its data as arguments and prints what it measured."""

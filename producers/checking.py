@@ -1,0 +1,50 @@
+"""Tasks that only run the gates: on a project as it is, or with patches on top."""
+
+from pathlib import Path
+
+from ..consumers.dispatcher.state import Task
+from ..schemas.documents import parse_task
+from .client import Client, Letter
+from .submission import Desk
+
+MAX_NAMED_TESTS = 1000
+
+
+async def survey_letter(
+    client: Client, repo: str | None, python: str | None, gates: list[str]
+) -> Letter:
+    fields = {
+        "objective": "See what fails now",
+        "repo": repo or ".",
+        "python": python,
+        "gates": gates,
+    }
+    return await Desk(client, None).letter(parse_task(fields, ""), proposal={})
+
+
+async def together_letter(
+    client: Client, tasks: list[Task], repo: Path, files: dict[str, bytes]
+) -> Letter | None:
+    """Nothing if the gates have already judged these very files."""
+    gates = list(dict.fromkeys(gate.name for task in tasks for gate in task.spec.gates))
+    # What each task was to fix must still be fixed.
+    tests = [test for task in tasks for test in task.spec.tests or _fixed_by(task)]
+    python = tasks[0].spec.environment.python
+    fields = {
+        "objective": f"Check together: {' '.join(task.spec.task_id[:8] for task in tasks)}",
+        "repo": str(repo),
+        "python": python if Path(python).exists() else None,  # noqa: ASYNC240
+        "gates": gates,
+        "tests": list(dict.fromkeys(tests))[:MAX_NAMED_TESTS],
+    }
+    proposal = {path: await client.log.blobs.put(content) for path, content in files.items()}
+    desk, check = Desk(client, None), parse_task(fields, "")
+    is_as_judged = (await desk.checkout(check)).snapshot == tasks[
+        0
+    ].spec.snapshot and proposal == tasks[0].edits_before()
+    return None if is_as_judged or not gates else await desk.letter(check, proposal=proposal)
+
+
+def _fixed_by(task: Task) -> list[str]:
+    checks = [task.together, *(progress.winner and progress.winner.check for progress in task.plan)]
+    return [test.partition("[")[0] for check in checks if check for test in check.fixed]

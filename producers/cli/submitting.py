@@ -1,0 +1,84 @@
+"""The work behind `submit` and `retry`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...consumers.dispatcher.state import Task
+from ...consumers.parts.setups import Setups
+from ...events.inbox import batch_id_for
+from ...schemas.errors import BadInput, Unavailable
+from ...schemas.letters import by_line
+from ...schemas.registry import Registry
+from ..batches import Draft, retry_letter, tasks_for_failing_tests, tasks_for_lint
+from ..checking import survey_letter
+from ..client import Client, Selection
+from ..reports import standings
+from ..submission import Desk
+
+_RETRIABLE = ("failed", "environment", "cancelled")
+
+
+async def submit_draft(
+    client: Client, draft: Draft, registry: Registry, source: str, dry_run: bool
+) -> Selection:
+    lines = await draft.letters(Desk(client, registry))
+    if lines and not dry_run and not draft.problems:
+        try:
+            return await client.submit_batch(lines)
+        except BadInput as error:
+            raise BadInput(str(error).replace("batch: line ", f"{source}: line ")) from None
+
+    # Intake's own checks, run here, so that one pass lists every bad line.
+    from ...consumers.intake.requests import Requests
+
+    requests = Requests(client.log, Setups(client.home.folder("setups")), lambda: registry)
+    tasks, problems = await requests.expand(lines)
+    if problems or draft.problems:
+        raise by_line(problems | draft.problems, source)
+    task_ids = [task.task_id for task in tasks]
+    return Selection(task_ids, batch_id_for(task_ids) if task_ids else None)
+
+
+async def survey(
+    client: Client, repo: str | None, python: str | None, gates: Sequence[str] = ()
+) -> Task:
+    from .one_task import carry_out
+
+    task = await carry_out(client, await survey_letter(client, repo, python, list(gates)))
+    assert task.ending
+    if task.ending.outcome != "untested":
+        raise Unavailable(task.ending.reason)
+    return task
+
+
+async def draft_from_failures(
+    client: Client, defaults: dict[str, Any], tests: bool, lint: bool
+) -> Draft:
+    place, blobs = (defaults.get("repo"), defaults.get("python")), client.log.blobs
+    found = await survey(client, *place)
+    tasks = await tasks_for_failing_tests(found, blobs) if tests else []
+    if lint and "lint" not in (names := [gate.name for gate in found.spec.gates]):
+        found = await survey(client, *place, [*names, "lint"])
+    return Draft.of(tasks + (await tasks_for_lint(found, blobs) if lint else []), defaults)
+
+
+async def retry_failures(
+    client: Client, prefix: str, causes: Sequence[str], registry: Registry
+) -> Selection:
+    selection = await client.select(prefix)
+    ended = [task for task in await standings(client, selection) if task["state"] in _RETRIABLE]
+    known = sorted({*_RETRIABLE, *(task["cause"] for task in ended if task["cause"])})
+    if unknown := [cause for cause in causes if cause not in known]:
+        raise BadInput(
+            f"--cause: no task here has {unknown[0]!r}", fix=f"choose from {', '.join(known)}"
+        )
+    chosen = [
+        task["task_id"]
+        for task in ended
+        if not causes or {task["state"], task["cause"]} & {*causes}
+    ]
+    desk = Desk(client, registry)
+    letters = [await retry_letter(await client.task(id), desk, client.log.blobs) for id in chosen]
+    return Selection(
+        [(await client.submit(letter)).task_id for letter in letters], selection.batch_id
+    )

@@ -1,0 +1,39 @@
+"""Write a first `rung.toml` from what a project's files show."""
+
+import json
+from pathlib import Path
+
+from ..consumers.parts.projects.detection import detect_gates
+from ..consumers.parts.snapshots.tree import Tree
+
+_HEAD = "# How rung judges patches here. See docs/gates.md in rung's repository."
+_HINTS = """
+# A command to run once on each snapshot, and ignored files that the tests need:
+# setup = "make generated"
+# include = ["data/*.bin"]
+"""
+
+
+async def settings_text(tree: Tree, repo: Path, python: str | None) -> str:
+    """The interpreter is written down only if it is the project's own, or was asked for."""
+    lines = [_HEAD]
+    if python:
+        inside = Path(python).is_relative_to(repo)
+        lines.append(f"python = {_toml(str(Path(python).relative_to(repo)) if inside else python)}")
+    lines.append(_HINTS.rstrip())
+    if tree.manifest.left_out:
+        lines.append(
+            f"# Ignored, and so not seen by the gates: {_toml(tree.manifest.left_out[:5])}"
+        )
+    for name, gate in (await detect_gates(tree)).items():
+        lines += ["", f"[gates.{name}]"]
+        lines += [
+            f"{key} = {_toml(value)}"
+            for key, value in gate.model_dump(exclude_defaults=True).items()
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _toml(value: object) -> str:
+    """Strings and lists of them are spelled as in JSON."""
+    return json.dumps(value, ensure_ascii=False)

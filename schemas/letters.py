@@ -1,0 +1,33 @@
+"""What a client may say to the inbox, besides a task."""
+
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints
+
+from .errors import BadInput
+from .fields import Schema
+
+MAX_BATCH_TASKS = 50_000
+MAX_PROBLEMS_LISTED = 200
+
+Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{20}$")]
+
+
+class Cancel(Schema):
+    """`task_id` may also be the id of a batch."""
+
+    task_id: Id
+
+
+class Review(Schema):
+    task_id: Id
+    verdict: Literal["accepted", "rejected"]
+    note: Annotated[str, StringConstraints(max_length=10_000)] | None = None
+
+
+def by_line(problems: dict[int, str], source: str) -> BadInput:
+    lines = [
+        f"{source}: line {n}: {line}" for n in sorted(problems) for line in problems[n].splitlines()
+    ]
+    count = f"{len(problems)} bad line{'s' * (len(problems) > 1)}, so nothing was submitted"
+    return BadInput("\n".join([*lines[:MAX_PROBLEMS_LISTED], count]))
