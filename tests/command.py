@@ -38,7 +38,7 @@ class Rung:
         return self.finish(self.start(*arguments), typed.encode())
 
     def start(self, *arguments):
-        unset = ("RUNG_", "VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR")
+        unset = ("RUNG_", "VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR", "PYTHONDONTWRITEBYTECODE")
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(unset)}
         return subprocess.Popen(
             [RUNG, *map(str, arguments)],

@@ -1,7 +1,7 @@
 import pytest
 from command import Rung
 from hypothesis import settings
-from samples import FIX_ADD, SOURCES, write
+from samples import FIX_ADD, PYTEST, SOURCES, make_venv, write
 from scripted import ScriptedModels
 
 from rung.events.connection import connect
@@ -36,22 +36,30 @@ def models():
     server.stop()
 
 
-def _command(home, project, models):
-    command = Rung(home, project, {"RUNG_REGISTRY": str(project.parent / "registry.yaml")})
+@pytest.fixture(scope="session")
+def active_venv(tmp_path_factory):
+    """Without this environment's pytest plugins, a gate starts in half the time."""
+    make_venv(path := tmp_path_factory.mktemp("venv"), *PYTEST)
+    return path
+
+
+def _command(home, project, models, venv):
+    registry = project.parent / "registry.yaml"
+    command = Rung(home, project, {"RUNG_REGISTRY": str(registry), "VIRTUAL_ENV": str(venv)})
     command.use(models.url, small=2, large=1)
     return command
 
 
 @pytest.fixture
-def rung(shared_home, project, models):
-    return _command(shared_home, project, models)
+def rung(shared_home, project, models, active_venv):
+    return _command(shared_home, project, models, active_venv)
 
 
 @pytest.fixture
-def own_rung(tmp_path, project, models):
+def own_rung(tmp_path, project, models, active_venv):
     """The command with a home of its own, for tests that stop or damage the stack."""
     home = tmp_path / "a home with spaces"
-    yield _command(home, project, models)
+    yield _command(home, project, models, active_venv)
     stack.down(Home(home))
 
 

@@ -1,7 +1,10 @@
 """A small project, replies about it, and tasks, for many tests."""
 
 import subprocess
+import sys
+import sysconfig
 import time
+from pathlib import Path
 
 CALC = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n"
 FIXED = CALC.replace("a - b", "a + b")
@@ -65,3 +68,15 @@ def commit_all(root):
     git(root, "init")
     git(root, "add", ".")
     git(root, "commit", "-m", "All")
+
+
+PYTEST = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py.py")
+
+
+def make_venv(path, *packages):
+    """A virtualenv with copies of some of this one's packages, so that nothing is downloaded."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", path], check=True)
+    (site,) = path.glob("lib/*/site-packages")
+    for name in packages:
+        subprocess.run(["cp", "-a", Path(sysconfig.get_path("purelib"), name), site], check=True)
+    return site

@@ -9,6 +9,7 @@ from rung.events.catalog import TYPES
 from rung.producers.cli.main import rung as command
 from rung.schemas.documents import parse_any
 from rung.schemas.reading import parse_yaml
+from rung.schemas.settings import parse_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
@@ -34,6 +35,10 @@ def test_every_example_file_is_valid(label, kinds):
         parse_any(parse_yaml(text.encode(), label), label) for text in examples(f"yaml {label}")
     ]
     assert {type(document).__name__ for document in documents} == kinds
+
+
+def test_every_example_of_settings_is_valid():
+    assert all(parse_settings(text.encode()).gates for text in examples("toml"))
 
 
 def test_every_event_type_is_listed_with_fields_that_it_has():

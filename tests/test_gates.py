@@ -1,10 +1,5 @@
-import subprocess
-import sys
-import sysconfig
-from pathlib import Path
-
 import pytest
-from samples import CALC, FIX_ADD, FIXED, RIGHT, TEST_CALC, block, write
+from samples import CALC, FIX_ADD, FIXED, PYTEST, RIGHT, TEST_CALC, block, make_venv, write
 
 
 def test_the_default_gates_are_those_that_the_project_configures(judge, project):
@@ -83,10 +78,7 @@ def test_the_formatter_mends_the_changed_line_and_no_other(judge, project, model
     ],
 )
 def test_a_test_that_never_reports_is_a_failure(judge, trick):
-    outcome, verdicts = judge(block(f"{trick}
-
-
-{FIXED}"))
+    outcome, verdicts = judge(block(f"{trick}\n\n\n{FIXED}"))
     assert (outcome, verdicts["unit"] != "failed: 1 failed, 1 passed") == ("failed", True)
 
 
@@ -126,18 +118,6 @@ def test_a_huge_output_with_a_nul_byte_is_a_blob_and_the_tables_go_on(judge, pro
     assert judge(RIGHT)[0] == "verified"
     assert rung.data(judge.result["task_id"], "gate.finished")[1]["output"]["size"] > 10**7
     assert rung.json("list")[-1]["outcome"] == "verified"
-
-
-def make_venv(path, *packages):
-    """A virtualenv with copies of some of this one's packages, so that nothing is downloaded."""
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", path], check=True)
-    (site,) = path.glob("lib/*/site-packages")
-    for name in packages:
-        subprocess.run(["cp", "-r", Path(sysconfig.get_path("purelib"), name), site], check=True)
-    return site
-
-
-PYTEST = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py.py")
 
 
 def test_the_projects_own_environment_imports_the_patched_copy_of_an_editable_install(

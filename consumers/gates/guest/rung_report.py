@@ -62,19 +62,8 @@ def _timed() -> Generator[None, Any, None]:
     signal.alarm(0)
 
 
-@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+@pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests() -> Generator[None, Any, None]:
-    global _is_fork
-    # Before any of the project is imported, so that each repeat starts afresh.
-    for _ in range(OPTIONS.pop("forks", 0) * ("PYTEST_XDIST_WORKER" not in os.environ)):
-        if monotonic() - _started > OPTIONS["seconds"]:
-            break
-        child = os.fork()
-        if not child:
-            _is_fork = True
-            break
-        os.waitpid(child, 0)
-
     # A `conftest.py` that cannot be imported fails every test, and pytest then stops.
     result = yield
     cause = result.excinfo and result.excinfo[1].__cause__
@@ -82,6 +71,22 @@ def pytest_load_initial_conftests() -> Generator[None, Any, None]:
         detail = "".join(traceback.format_exception(type(cause), cause, cause.__traceback__)[-3:])
         _report(".", "failed", detail, **_missing_module(cause))
         _report("", "finished")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection(session: Any) -> None:
+    """Fork before the tests are imported, so that each repeat starts afresh."""
+    global _is_fork
+    config = session.config
+    is_distributed = hasattr(config, "workerinput") or config.pluginmanager.hasplugin("dsession")
+    for _ in range(0 if is_distributed else OPTIONS.get("forks", 0)):
+        if monotonic() - _started > OPTIONS["seconds"]:
+            break
+        child = os.fork()
+        if not child:
+            _is_fork = True
+            break
+        os.waitpid(child, 0)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -141,10 +146,13 @@ def pytest_runtest_logreport(report: Any) -> None:
         _report(report.nodeid, report.outcome, seconds=report.duration)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_sessionfinish(session: Any, exitstatus: int) -> None:
     # Code under test could rewrite a test before pytest reads it, but not hide that it did.
     for file in {str(item.path) for item in getattr(session, "items", [])}:
         if _own(file) and (not os.access(file, os.F_OK) or _stat(file).st_ctime_ns > _started_ns):
             _report(_own(file), "failed", "this file was changed while the tests ran")
-    if exitstatus in _COMPLETE and not _is_fork and not hasattr(session.config, "workerinput"):
+    if _is_fork:
+        os._exit(0)
+    if exitstatus in _COMPLETE and not hasattr(session.config, "workerinput"):
         _report("", "finished")

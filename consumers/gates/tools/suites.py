@@ -99,7 +99,13 @@ class Pytest:
             [
                 *programs.module(bench, "pytest"),
                 *("-p", "rung_report", *gate.args),
-                *("--rootdir=.", "--continue-on-collection-errors", "--maxfail=0", "--tb=short"),
+                *(
+                    "--rootdir=.",
+                    "--continue-on-collection-errors",
+                    "--maxfail=0",
+                    "--tb=short",
+                    "--no-header",
+                ),
                 *map(as_argument, paths),
             ],
             variables={
