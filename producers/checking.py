@@ -47,4 +47,4 @@ async def together_letter(
 
 def _fixed_by(task: Task) -> list[str]:
     checks = [task.together, *(progress.winner and progress.winner.check for progress in task.plan)]
-    return [test.partition("[")[0] for check in checks if check for test in check.fixed]
+    return [test for check in checks if check for test in check.fixed]

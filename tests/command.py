@@ -1,10 +1,12 @@
-"""Run the installed `rung` command as a user would."""
+"""Run the `rung` command as a user would."""
 
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,8 +14,19 @@ import yaml
 
 from rung.ops.home import Home
 from rung.ops.stack import processes
+from rung.producers.cli.main import main
 
 RUNG = Path(sys.executable).with_name("rung")
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    [
+        "pytest",
+        "rung.producers.cli.landing",
+        "rung.producers.cli.submitting",
+        "rung.projections.queries",
+    ]
+)
 
 
 @dataclass
@@ -28,6 +41,21 @@ class Done:
         return json.loads(self.out)
 
 
+def _done(status, out, err):
+    assert b"Traceback" not in err, err.decode()
+    return Done(status, out.decode(errors="surrogateescape"), err.decode())
+
+
+def _main(words, settings, cwd, streams):
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(settings)
+    for number, path in enumerate(streams):
+        os.dup2(os.open(path, os.O_RDWR | os.O_CREAT), number)
+    sys.argv, sys.stdin = words, os.fdopen(0)
+    main()
+
+
 @dataclass
 class Rung:
     home: Path
@@ -35,15 +63,30 @@ class Rung:
     env: dict = field(default_factory=dict)
 
     def __call__(self, *arguments, typed=""):
-        return self.finish(self.start(*arguments), typed.encode())
+        """Run the command's `main` in a fork that has its imports done, which saves minutes."""
+        with tempfile.TemporaryDirectory() as folder:
+            streams = [Path(folder, name) for name in ("in", "out", "err")]
+            streams[0].write_text(typed)
+            words = ["rung", *map(str, arguments)]
+            process = FORKS.Process(target=_main, args=(words, self._settings(), self.cwd, streams))
+            process.start()
+            process.join(500)
+            process.kill()
+            return _done(process.exitcode, streams[1].read_bytes(), streams[2].read_bytes())
 
-    def start(self, *arguments):
+    def installed(self, *arguments):
+        return self.finish(self.start(*arguments))
+
+    def _settings(self):
         unset = ("RUNG_", "VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR", "PYTHONDONTWRITEBYTECODE")
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(unset)}
+        return inherited | {"RUNG_HOME": str(self.home)} | self.env
+
+    def start(self, *arguments):
         return subprocess.Popen(
             [RUNG, *map(str, arguments)],
             cwd=self.cwd,
-            env=inherited | {"RUNG_HOME": str(self.home)} | self.env,
+            env=self._settings(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -51,14 +94,12 @@ class Rung:
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
-    def finish(self, process, typed=b""):
+    def finish(self, process):
         try:
-            out, err = process.communicate(typed, timeout=500)
+            out, err = process.communicate(timeout=500)
         finally:
             process.kill()
-        done = Done(process.returncode, out.decode(errors="surrogateescape"), err.decode())
-        assert "Traceback" not in done.err, done.err
-        return done
+        return _done(process.returncode, out, err)
 
     def json(self, *arguments):
         return self(*arguments, "--json").json

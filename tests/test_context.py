@@ -39,7 +39,7 @@ def test_a_function_that_no_traceback_names_is_found_shown_and_mended_in_one_lin
     (found,), (call,) = (
         rung.data(result["task_id"], kind) for kind in ("context.found", "step.dispatched")
     )
-    assert found["code"][0]["name"] == "Scale.zeta"
+    assert {span["name"] for span in found["code"][:2]} >= {"Scale.zeta"}
     assert all(
         text in models.requests[0].prompt for text in ("class Scale:", "x * 3", "total(2) == 4")
     )

@@ -11,7 +11,7 @@ from rung.schemas.errors import Unavailable
 
 
 def test_a_real_model_repairs_the_demo_and_its_server_dies_with_the_worker(own_rung):
-    done = own_rung("demo")
+    done = own_rung.installed("demo")
     assert (done.status, done.out.splitlines()[-1]) == (0, "Outcome: verified"), done.err
     assert "+++ b/numbers_kit.py" in done.out
     assert own_rung.sql("SELECT model FROM model_loads") == [

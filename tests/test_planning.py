@@ -32,7 +32,7 @@ def test_the_front_door_plans_under_a_schema_and_an_invalid_plan_goes_back_once(
     )
     assert rung.json("replay", result["task_id"])["identical"]
     assert (
-        len(rung.sql(f"SELECT FROM steps WHERE task_id = '{result['task_id']}' AND won_by > 0"))
+        len(rung.sql(f"SELECT 1 FROM steps WHERE task_id = '{result['task_id']}' AND won_by > 0"))
         == 3
     )
 

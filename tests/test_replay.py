@@ -19,7 +19,7 @@ def test_with_every_model_off_replay_gives_the_same_patch_and_writes_nothing(run
     count = rung.sql("SELECT count(*) FROM events")
     for seed in ("1", "2"):
         rung.env["PYTHONHASHSEED"] = seed
-        replayed = rung.json("replay", recorded["task_id"])
+        replayed = rung.installed("replay", recorded["task_id"], "--json").json
         assert (replayed["identical"], replayed["patch"]) == (True, recorded["patch"])
     assert rung("replay", recorded["task_id"]).out == recorded["patch"]
     assert rung.sql("SELECT count(*) FROM events") == count
@@ -30,14 +30,17 @@ def test_replay_reports_the_first_decision_that_was_changed(rung, recorded, tmp_
         "from rung.consumers.dispatcher import calling\ncalling.RETRY_TEMPERATURE = 0.9\n"
     )
     rung.env["PYTHONPATH"] = str(tmp_path)
-    done = rung("replay", recorded["task_id"], "--json")
+    done = rung.installed("replay", recorded["task_id"], "--json")
     difference = done.json["difference"]
     assert (done.status, done.json["identical"]) == (1, False)
     assert (difference["recorded"]["data"]["attempt"], difference["fields"]) == (
         2,
         {"temperature": [0.7, 0.9]},
     )
-    assert "temperature: recorded 0.7, replayed 0.9" in rung("replay", recorded["task_id"]).out
+    assert (
+        "temperature: recorded 0.7, replayed 0.9"
+        in rung.installed("replay", recorded["task_id"]).out
+    )
 
 
 async def test_a_run_from_other_rules_says_so_and_still_gives_its_patch(log, recorded, monkeypatch):

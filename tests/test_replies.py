@@ -219,3 +219,103 @@ def test_code_that_plays_to_the_gates_is_refused(trick, code):
 
 def test_a_task_may_ask_for_what_would_otherwise_be_a_trick():
     assert read(block(ADD.replace("+ b", "+ b  # noqa")), instruction="Add a noqa comment")
+
+
+TYPED = "if TYPE_CHECKING:\n    import x\n\n\n"
+REGISTERED = CALC + "\n\nregister('add', add)\n"
+DISPATCH = (
+    "@f.register\ndef _(x: int):\n    return 1\n\n\n@f.register\ndef _(x: str):\n    return 2\n"
+)
+TWINS = "def parse(s):\n    return 1\n\n\nclass P:\n    def parse(self, s):\n        return 2\n"
+EXPORTS = "# Licence\nfrom .a import A\n\n\ndef v():\n    return 2\n\n\natexit.register(v)\n"
+SPLICES = {
+    "a verb of removal": (TYPED + CALC, ADD, "Replace the minus in add", TYPED + FIXED),
+    "a name after the verb": (CALC, ADD, "Replace the call to double in add", FIXED),
+    "another call": (
+        REGISTERED,
+        "register('double', double)\n",
+        "Do",
+        REGISTERED + "\nregister('double', double)\n",
+    ),
+    "one of two with a name": (
+        DISPATCH,
+        "@f.register\ndef _(x: str):\n    return 3\n",
+        "Do",
+        DISPATCH.replace("2", "3"),
+    ),
+    "a method and a function": (
+        TWINS,
+        "def parse(self, s):\n    return 3\n",
+        "Do",
+        TWINS.replace("2", "3"),
+    ),
+    "exports and a header": (
+        EXPORTS,
+        "# Fixed\ndef v():\n    return 3\n",
+        "Do",
+        EXPORTS.replace("2", "3"),
+    ),
+    "a script": ("X = 1\nprint('a')\n", "X = 1\nprint('b')\n", "Do", "X = 1\nprint('b')\n"),
+    "a base class": (
+        "class E(A):\n    pass\n\n\n" + CALC,
+        "class E(B):\n    pass\n",
+        "Do",
+        "class E(B):\n    pass\n\n\n" + CALC,
+    ),
+    "a decorator": ("@cache\n" + CALC, ADD, "Remove the cache decorator", FIXED),
+    "an unused import": ("import os\n\n\n" + CALC, CALC, "Fix F401", CALC),
+    "a comment": (
+        CALC,
+        ADD.replace("    ret", "    # The signs are the same\n    ret"),
+        "Do",
+        FIXED.replace("    return a +", "    # The signs are the same\n    return a +"),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", SPLICES)
+def test_a_splice_changes_what_was_meant_and_loses_nothing(case):
+    old, code, instruction, expected = SPLICES[case]
+    assert edited(old, code, instruction) == expected
+
+
+def test_a_function_that_two_branches_define_is_not_guessed():
+    with pytest.raises(Refusal, match="unclear where `f` belongs"):
+        edited(
+            "if X:\n    def f(): return 1\nelse:\n    def f(): return 2\n",
+            "def f():\n    return 3\n",
+        )
+
+
+def test_imports_and_helpers_in_blocks_of_their_own_are_kept():
+    codes = [
+        "import operator\n",
+        "def plus(a, b):\n    return a + b\n",
+        "def add(a, b):\n    return plus(a, operator.pos(b))\n",
+    ]
+    result = read("".join(map(block, codes)))["src/calc.py"].decode()
+    assert all(code in result for code in [*codes, "def double"])
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "code"),
+    [
+        (
+            "a.c",
+            "int add(int a) {\n  return a;\n}\nint neg(int a) { return -a; }\n",
+            "int add(int a) {\n  return 1;\n}\n",
+        ),
+        ("a.txt", "line\n" * 9 + "pip install a\n", "pip install b\n"),
+    ],
+)
+def test_a_snippet_never_replaces_a_file_that_cannot_be_parsed(path, old, code):
+    with pytest.raises(Refusal, match="left out"):
+        read(block(code, language=""), {path: old}, "Replace the command")
+
+
+def test_of_before_and_after_the_change_counts_and_an_underline_is_no_divider():
+    assert read(block("a\n", "Before:", "c") + block("b\n", "After:", "c"), {"a.c": "a\n"}) == {
+        "a.c": b"b\n"
+    }
+    reply = "<<<<<<< SEARCH\nUsage\n=====\n=======\nUse\n===\n>>>>>>> REPLACE"
+    assert read(reply, {"a.rst": "Usage\n=====\nx\n"}) == {"a.rst": b"Use\n===\nx\n"}

@@ -51,19 +51,35 @@ def test_an_answer_in_history_or_an_ignored_file_reaches_neither_prompt_nor_sand
     assert "the answer" not in models.requests[0].prompt
 
 
-def test_a_patch_that_passes_only_by_chance_is_not_verified(judge):
-    # It passes in the first process of each sandbox, so in every run but the repeats.
-    lucky = "import os\n\n\ndef add(a, b):\n    first = not os.path.exists('/tmp/x')\n    open('/tmp/x', 'w')\n    return a + b if first else 0\n"
-    outcome, verdicts = judge(block(lucky))
+@pytest.fixture
+def luck(models, project):
+    """A test that passes or fails as the scripted server says, run after run."""
+    ask = "json.dumps({'model': 'luck', 'messages': []}).encode()"
+    test = f"import json, urllib.request\n\n\ndef test_luck():\n    assert b'pass' in urllib.request.urlopen('{models.url}', {ask}).read()\n"
+    write(project, {"test_luck.py": test, "rung.toml": "[gates.unit]\nnetwork = true\n"})
+    return lambda *turns: models.script(luck=list(turns))
+
+
+def test_a_flaky_test_that_happens_to_pass_verifies_nothing(judge, luck):
+    luck("fail", *["pass"] * 3, *["fail", "pass"] * 20)
+    outcome, verdicts = judge(RIGHT, *FIX_ADD[:-1], "test_luck.py")
     assert (outcome, verdicts["unit"]) == (
         "failed",
-        "failed: test_calc.py::test_add passes only sometimes",
+        "failed: test_luck.py::test_luck passes only sometimes",
     )
 
 
-def test_a_test_that_was_flaky_before_does_not_fail_a_right_patch(judge, project):
-    flaky = "import os\n\nimport calc\n\n\ndef test_luck():\n    first = not os.path.exists('/tmp/x')\n    open('/tmp/x', 'w')\n    assert first and calc.add(1, 1) == 0\n"
-    write(project, {"test_luck.py": flaky})
+def test_a_test_that_is_flaky_without_the_patch_does_not_fail_it(judge, luck):
+    luck(*["pass", "fail"] * 20)
+    assert judge(RIGHT)[0] == "verified"
+
+
+def test_a_test_that_leaves_files_or_changes_its_ids_is_not_taken_for_flaky(judge, project):
+    untidy = TEST_CALC.replace(
+        "    assert add", "    __import__('os').mkdir('out')\n    assert add"
+    )
+    timely = "import time, pytest\n\n\n@pytest.mark.parametrize('t', [time.time()])\ndef test_now(t):\n    pass\n"
+    write(project, {"test_calc.py": untidy, "test_time.py": timely, "src/types.py": ""})
     assert judge(RIGHT)[0] == "verified"
 
 

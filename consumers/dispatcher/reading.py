@@ -79,7 +79,7 @@ async def _files(task: Task, progress: Progress, answer: str, tree: Tree) -> dic
         _refuse_strays(files, tree, f"{instruction}\n{await failing_now(task, step, tree)}")
     # Within a plan, an earlier step may already have done this one's work.
     if not files and (step == task.repair or not tree.edits.keys() & step.writes):
-        raise Refusal("The reply changes nothing.")
+        raise Refusal("The reply changes nothing. To delete code, use SEARCH and REPLACE.")
     return files
 
 

@@ -1,6 +1,7 @@
 """What a gate's tool gets to work with, and what it hands back."""
 
 import shlex
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -81,6 +82,13 @@ class Bench:
     def python(self) -> str:
         return self.task.environment.python
 
+    @property
+    def import_path(self) -> list[str]:
+        """`src` goes ahead of any installed copy of the project, unless it is itself a package."""
+        inside = ("__init__", *sys.stdlib_module_names)
+        is_root = not any(f"src/{name}.py" in self.tree for name in inside)
+        return [f"{self.root}/src"] * is_root
+
     def unedited(self) -> "Bench":
         return replace(self, tree=self.tree.unedited(), built=None, recalled={})
 
@@ -142,8 +150,7 @@ class Bench:
             environment=self.task.environment,
             caps=structs.replace(caps, timeout_s=gate.timeout_s or caps.timeout_s),
             tools={GUEST: Path(__file__).parent / "guest"} | tools,
-            # `src` goes ahead of any installed copy of the project.
-            variables={"PYTHONPATH": f"{self.root}/src", "RUNG_REPORT": REPORT} | variables,
+            variables={"PYTHONPATH": ":".join(self.import_path), "RUNG_REPORT": REPORT} | variables,
             network=gate.network,
             gpu=gate.gpu,
         )

@@ -6,7 +6,7 @@ from collections import Counter
 
 from ....events.gates import Suspect
 from ..bench import Bench, Report, Verdict
-from .naming import covers, file_of, is_named
+from .naming import Named, file_of, function_of, names_for
 from .suites import Pytest, Result, Run, Suite
 
 MAX_SUSPECTS = 60
@@ -23,11 +23,10 @@ async def baseline(bench: Bench, suite: Suite) -> Verdict:
     run = await whole_suite(bench, suite)
     if run.problem:
         return bench.broke(run.problem, run.output)
-    named, failed, passed = bench.gate.tests, run.having("failed"), run.having("passed")
-    relevant = [id for id in failed if not named or is_named(id, named)]
+    named, failed, passed = Named(bench.gate.tests), run.having("failed"), run.having("passed")
+    relevant = [id for id in failed if not named or id in named]
     obstacles = [_lacking(bench, run.results[id]) for id in relevant if named or not passed]
-    obstacles += [_cannot_pass(bench, run, name) for name in named]
-    if obstacle := next(filter(None, obstacles), None):
+    if obstacle := next(filter(None, obstacles), None) or _cannot_pass(bench, run):
         return Verdict("error", obstacle, run.output)
 
     calls: dict[str, list[str]] = {}
@@ -35,7 +34,7 @@ async def baseline(bench: Bench, suite: Suite) -> Verdict:
     if isinstance(suite, Pytest) and relevant and searches:
         # The same for every task on this snapshot, so that they share the run.
         first = failed if len(failed) <= MAX_PROFILED_FAILURES else relevant[:MAX_PROFILED_FAILURES]
-        calls = await suite.calls(sorted({id.partition("[")[0] for id in first}), PROFILE_S)
+        calls = await suite.calls(sorted(set(map(function_of, first))), PROFILE_S)
     relevant = relevant if named else _found(bench.task.objective, relevant)
     return Verdict(
         "failed" if failed else "passed",
@@ -50,14 +49,10 @@ async def baseline(bench: Bench, suite: Suite) -> Verdict:
 async def whole_suite(bench: Bench, suite: Suite) -> Run:
     run = await suite.run()
     # A named file need not be one that pytest collects by itself.
-    absent = [
-        name for name in bench.gate.tests if not any(is_named(id, [name]) for id in run.results)
-    ]
+    absent = Named(bench.gate.tests).absent_from(run.results)
     files = sorted({file_of(name) for name in absent if bench.tree.under(file_of(name))})
     if files and suite.can_select and not run.problem:
-        more = await suite.run(files)
-        run.add([*more.results.values()])
-        run.problem = more.problem
+        run.join(await suite.run(files))
     return run
 
 
@@ -101,28 +96,31 @@ def _suspects(calls: dict[str, list[str]], failing: list[str], passed: list[str]
 
 def _lacking(bench: Bench, result: Result) -> str | None:
     """Why a test cannot import a module, unless the task can make it or mend the import."""
-    task, parts = bench.task, result.missing.split(".")
-    if not result.missing or result.importer in task.named_files:
+    task, tree, top = bench.task, bench.tree, result.missing.partition(".")[0]
+    if not result.missing:
         return None
-    files = tuple(f"/{'/'.join(parts)}{end}" for end in (".py", "/__init__.py"))
+    files = tuple(f"/{result.missing.replace('.', '/')}{end}" for end in (".py", "/__init__.py"))
     problem = f"{result.importer} imports {result.missing}"
-    if ignored := [path for path in bench.tree.manifest.left_out if f"/{path}".endswith(files)]:
+    if ignored := [path for path in tree.manifest.left_out if f"/{path}".endswith(files)]:
         return f"{problem}, but git ignores {ignored[0]}; add it to `include` in rung.toml"
-    is_own = any(
-        parts[0] in path.removesuffix(".py").split("/")
-        for path in [*bench.tree.paths, *task.named_files]
+    # A module of that name inside a package is another module.
+    places = (
+        re.match(rf"(.*/|){re.escape(top)}(\.py$|/)", p) for p in [*tree.paths, *task.named_files]
     )
-    may_create = not task.named_files and re.search(rf"\b{re.escape(parts[0])}\b", task.objective)
-    if is_own or may_create:
+    is_own = any(place and f"{place[1]}__init__.py" not in tree for place in places)
+    is_its_business = not task.named_files or result.importer in task.named_files
+    if is_own or (is_its_business and re.search(rf"\b({re.escape(top)}\b|import)", task.objective)):
         return None
     return f"{problem}, which {bench.python} does not have; install it, or use --python"
 
 
-def _cannot_pass(bench: Bench, run: Run, name: str) -> str | None:
+def _cannot_pass(bench: Bench, run: Run) -> str | None:
     """Why no patch could make a named test pass."""
-    if any(covers(file_of(name), path) for path in bench.task.named_files):
-        return None
-    outcomes = {result.outcome for id, result in run.results.items() if is_named(id, [name])}
-    if not outcomes:
-        return f"no test is called {name}; the first that ran is {next(iter(run.results), 'none')}"
-    return f"{name} is skipped here, so it cannot pass" if outcomes == {"skipped"} else None
+    editable = names_for(bench.task.named_files)
+    named = Named(name for name in bench.gate.tests if file_of(name) not in editable)
+    if absent := named.absent_from(run.results):
+        return (
+            f"no test is called {absent[0]}; the first is {next(iter(run.results), 'missing too')}"
+        )
+    skipped = named.absent_from([*run.having("passed"), *run.having("failed")])
+    return f"{skipped[0]} is skipped here, so it cannot pass" if skipped else None

@@ -28,16 +28,22 @@ async def command(bench: Bench) -> Verdict:
         return bench.broke(ran.stopped or last_words(ran), ran.output)
     if not ran.status:
         return Verdict("passed", "clean")
-    if found := findings_in(bench, ran, with_warnings=True):
-        return judge(bench, found)
-    # Times differ from run to run, but counts must not.
-    words = re.sub(r"\d+\.\d+", "0", ran.output[-100_000:].decode(errors="replace"))
-    report = Report(findings=[f"{ran.status} {words}"])
+    output = _from_the_root(bench, ran)
     is_named = re.search(rf"\b{re.escape(bench.gate.name)}\b", bench.task.objective, re.IGNORECASE)
     # A command that runs tests without a report cannot show that the same ones fail.
-    if report == bench.baseline and not is_named and bench.gate.name not in ("unit", "integration"):
+    if is_named or bench.gate.name in ("unit", "integration"):
+        return Verdict("failed", last_words(ran), output)
+    lines = output[-100_000:].decode(errors="replace").splitlines()
+    found = findings_in(bench, ran, with_warnings=True)
+    # Only an output that is mostly findings is fully told by them.
+    if found and 2 * len(found) >= sum(bool(line.strip()) for line in lines):
+        return judge(bench, found)
+    # Times and line numbers may differ, but counts must not.
+    words = re.sub(r"\d+\.\d+|(?<=:)\d+|(?<=line )\d+", "0", "\n".join(lines))
+    report = Report(findings=[f"{ran.status} {words}"])
+    if report == bench.baseline:
         return Verdict("passed", "fails as it did before")
-    return Verdict("failed", last_words(ran), _from_the_root(bench, ran), report)
+    return Verdict("failed", last_words(ran), output, report)
 
 
 def _from_the_root(bench: Bench, ran: Ran) -> bytes:

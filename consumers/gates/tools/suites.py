@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
@@ -20,6 +20,7 @@ MIN_TEST_TIMEOUT_S = 30
 # Deciding tests run again this often, or for this long, but at least twice.
 REPEATS = 15
 REPEAT_FOR_S = 2
+CONFIRM_FOR_S = 20
 
 
 class Result(Struct):
@@ -56,6 +57,11 @@ class Run:
             if not known or known.outcome == "passed" or result.outcome == "failed":
                 self.results[result.id] = result
 
+    def join(self, other: "Run") -> None:
+        self.add([*other.results.values()])
+        self.ever_passed |= other.ever_passed
+        self.problem = self.problem or other.problem
+
     def having(self, outcome: str) -> list[str]:
         return [id for id, result in self.results.items() if result.outcome == outcome]
 
@@ -65,18 +71,21 @@ class Pytest:
     bench: Bench
     can_select = True
 
-    async def run(self, selection: Sequence[str] = (), repeated: bool = False) -> Run:
+    async def run(self, selection: Sequence[str] = (), **options: object) -> Run:
         """Without a selection, the gate's whole suite."""
+        ran, results = await self._pytest(selection, options)
+        finished = any(not result.id for result in results) and not ran.stopped
+        run = Run(ran.output, None if finished else _unfinished("pytest", ran))
+        run.add([result for result in results if result.id])
+        return run
+
+    async def repeat(self, ids: Sequence[str]) -> Run:
+        """Forks are quick, but share their files. So a failure must show in fresh sandboxes too."""
         run = Run()
-        # Each new process has a new hash seed, and each fork within it new random numbers.
-        for _ in range(2 if repeated else 1):
-            options = {"forks": REPEATS // 2, "seconds": REPEAT_FOR_S / 2} if repeated else {}
-            ran, results = await self._pytest(selection, options)
-            run.add([result for result in results if result.id])
-            finished = any(not result.id for result in results) and not ran.stopped
-            run.output, run.problem = ran.output, None if finished else _unfinished("pytest", ran)
-            if run.problem or not self.bench.tree.edits:
-                break
+        for process in range(2):  # Each has another hash seed.
+            run.join(await self.run(ids, forks=REPEATS // 2, seconds=REPEAT_FOR_S, round=process))
+        if run.problem or not set(run.having("failed")).isdisjoint(ids):
+            return await _repeated(lambda round: self.run(ids, round=round), CONFIRM_FOR_S)
         return run
 
     async def calls(self, first: Sequence[str], seconds: float) -> dict[str, list[str]]:
@@ -109,7 +118,7 @@ class Pytest:
                 *map(as_argument, paths),
             ],
             variables={
-                "PYTHONPATH": f"{GUEST}:{bench.root}/src",
+                "PYTHONPATH": ":".join([GUEST, *bench.import_path]),
                 "RUNG_OPTIONS": json.dumps(options | {"timeout_s": timeout_s}),
             },
             collect=[REPORT],
@@ -128,28 +137,32 @@ class JUnit:
     bench: Bench
     can_select = False
 
-    async def run(self, selection: Sequence[str] = (), repeated: bool = False) -> Run:
-        run, path, started = Run(), self.bench.gate.report or REPORT, time.monotonic()
-        for count in range(1, (REPEATS if repeated else 1) + 1):
-            ran = await self.bench.run(
-                ["rm", "-f", "--", path], f"({self.bench.gate.command}\n)", collect=[path]
-            )
-            results = [
-                result for data in files_in(ran.collected).values() for result in _junit(data)
-            ]
-            run.add(results)
-            # A failure that the report does not explain may be a crash between two tests.
-            complete = results and not ran.stopped and (not ran.status or run.having("failed"))
-            run.output, run.problem = (
-                ran.output,
-                None if complete else _unfinished("the tests", ran),
-            )
-            if run.problem or (count >= 2 and time.monotonic() - started > REPEAT_FOR_S):
-                break
+    async def run(self, selection: Sequence[str] = ()) -> Run:
+        gate = self.bench.gate
+        path = gate.report or REPORT
+        ran = await self.bench.run(["rm", "-f", "--", path], f"({gate.command}\n)", collect=[path])
+        run = Run(ran.output)
+        run.add([result for data in files_in(ran.collected).values() for result in _junit(data)])
+        # A failure that the report does not explain may be a crash between two tests.
+        if not run.results or ran.stopped or (ran.status and not run.having("failed")):
+            run.problem = _unfinished("the tests", ran)
         return run
+
+    async def repeat(self, ids: Sequence[str]) -> Run:
+        return await _repeated(lambda _: self.run(), REPEAT_FOR_S)
 
 
 Suite = Pytest | JUnit
+
+
+async def _repeated(once: Callable[[int], Awaitable[Run]], seconds: float) -> Run:
+    run, started = Run(), time.monotonic()
+    for round in range(REPEATS):
+        run.join(await once(round))
+        has_wavered = not run.ever_passed.isdisjoint(run.having("failed"))
+        if run.problem or has_wavered or (round and time.monotonic() - started > seconds):
+            break
+    return run
 
 
 def _junit(data: bytes) -> list[Result]:

@@ -1,9 +1,11 @@
 """Gates that run tests: compare each one with its result in the baseline."""
 
+from collections import Counter
+
 from ...parts.projects.protection import is_test_code, is_test_file, steers_tests
 from ..bench import Bench, Verdict
 from .baseline_tests import baseline, details, whole_suite
-from .naming import covers, file_of, is_named, scopes
+from .naming import Named, file_of, function_of, names_for, scopes
 from .suites import JUnit, Pytest, Result, Run, Suite
 
 MAX_REPEATED = 50
@@ -21,91 +23,103 @@ async def junit(bench: Bench) -> Verdict:
 async def _judge(bench: Bench, suite: Suite) -> Verdict:
     if bench.is_baseline:
         return await baseline(bench, suite)
-    named = bench.gate.tests if bench.purpose == "final" else []
-    known = [*bench.baseline.passed, *bench.baseline.findings]
+    named = Named(bench.gate.tests if bench.purpose == "final" else [])
 
     # The named tests go first, so that most wrong candidates never cost a whole suite.
-    run = await suite.run(named) if named and suite.can_select else None
-    if run and (wrong := _wrong(bench, run, named, only_named=True)):
+    run = await suite.run(named.names) if named and suite.can_select else None
+    if run and (wrong := [result for result in _wrong(bench, run, named) if result.id in named]):
         return _failed(wrong)
-    if not run or run.problem or not all(is_named(id, named) for id in known):
+    if (
+        not run
+        or run.problem
+        or any(id not in named for id in [*bench.baseline.passed, *bench.baseline.findings])
+    ):
         run = await whole_suite(bench, suite)
-    wrong = _wrong(bench, run, named)
     if run.problem:
         return bench.broke(run.problem, run.output)
+    wrong = _wrong(bench, run, named)
     if bench.purpose == "draft":
         return _judge_draft(bench, wrong)
-    if wrong and not await _were_flaky_before(bench, suite, wrong, named):
+    if wrong and not (suite.can_select and await _were_flaky_before(bench, wrong, named)):
         return _failed(wrong)
+    return await _confirmed(bench, suite, run, named)
 
+
+async def _confirmed(bench: Bench, suite: Suite, run: Run, named: Named) -> Verdict:
+    """Nothing is wrong so far. The tests that would make the task verified must hold up."""
     passed = run.having("passed")
-    fixed = sorted(
-        (id for id in passed if _failed_before(bench, id) and _is_protected(bench, id)),
-        key=lambda id: not is_named(id, named),
-    )
+    fixed = [id for id in passed if _failed_before(bench, id) and _is_protected(bench, id)]
+    fixed = sorted(fixed, key=lambda id: id not in named)[:MAX_REPEATED]
     if fixed and bench.purpose == "final":
-        again = await suite.run(fixed[:MAX_REPEATED], repeated=True)
-        if flaky := [id for id in fixed[:MAX_REPEATED] if id not in again.having("passed")]:
-            results = [
-                Result(id, "passes only sometimes", detail=again.problem or "") for id in flaky
-            ]
-            if len(flaky) == len(fixed) or any(is_named(id, named) for id in flaky):
-                return _failed(results)
-            fixed = [id for id in fixed if id not in flaky]
-    summary = f"{len(passed)} passed" if passed else "no test ran"
+        again = await suite.repeat(fixed)
+        flaky = [
+            id
+            for id in fixed
+            if again.problem or (id in again.results and again.results[id].outcome != "passed")
+        ]
+        if flaky == fixed or any(id in named for id in flaky):
+            return _failed(
+                [Result(id, "passes only sometimes", detail=again.problem or "") for id in flaky]
+            )
+        fixed = [id for id in fixed if id not in flaky]
     # If none was named or fixed, the next attempt may want to know what still fails.
     still = [] if named or fixed else [run.results[id] for id in run.having("failed")]
-    return Verdict("passed", summary, details(still), fixed=fixed, failing=[r.id for r in still])
+    summary = f"{len(passed)} passed" if passed else "no test ran"
+    return Verdict(
+        "passed", summary, details(still), fixed=fixed, failing=[result.id for result in still]
+    )
 
 
-def _wrong(bench: Bench, run: Run, named: list[str], only_named: bool = False) -> list[Result]:
+def _wrong(bench: Bench, run: Run, named: Named) -> list[Result]:
     """Named tests must pass, and so must all that passed before. A new test may not fail."""
-    failed, passed = run.having("failed"), set(run.having("passed"))
-    wrong = [id for id in failed if is_named(id, named) or not _failed_before(bench, id)]
+    wrong = [id for id in run.having("failed") if id in named or not _failed_before(bench, id)]
     if not run.problem:
-        before = bench.baseline
-        expected = before.passed + [
-            id for id in before.findings if is_named(id, named) and not bench.tree.under(id)
-        ]
-        # A test in a file that the task may change may be renamed or removed.
-        expected = [
-            id for id in expected if id in run.results or file_of(id) not in bench.task.named_files
-        ]
-        wrong += [id for id in expected if id not in passed]
-        wrong += [name for name in named if not any(covers(name, id) for id in [*passed, *wrong])]
-    wrong = [id for id in dict.fromkeys(wrong) if not only_named or is_named(id, named)]
-    return [run.results.get(id) or Result(id, "did not run") for id in wrong]
+        passed = set(run.having("passed"))
+        wrong += [id for id in _expected(bench, run, named) if id not in passed]
+        heard_of = names_for([*passed, *wrong])
+        wrong += [name for name in named.names if name not in heard_of]
+    return [run.results.get(id) or Result(id, "did not run") for id in dict.fromkeys(wrong)]
 
 
-async def _were_flaky_before(
-    bench: Bench, suite: Suite, wrong: list[Result], named: list[str]
-) -> bool:
+def _expected(bench: Bench, run: Run, named: Named) -> list[str]:
+    before, editable = bench.baseline, set(bench.task.named_files)
+    ids = before.passed + [id for id in before.findings if id in named and not bench.tree.under(id)]
+    # Parameters such as the time give a function's tests other ids in each run.
+    shortfall = Counter(map(function_of, ids)) - Counter(map(function_of, run.having("passed")))
+    # A test in a file that the task may change may be renamed or removed.
+    return [
+        id
+        for id in ids
+        if id in run.results or (shortfall[function_of(id)] and file_of(id) not in editable)
+    ]
+
+
+async def _were_flaky_before(bench: Bench, wrong: list[Result], named: Named) -> bool:
     """Whether each of a few failures also comes and goes without the edits."""
     ids = sorted(result.id for result in wrong if result.outcome == "failed")
-    innocent = set(bench.baseline.passed).issuperset(ids) and not any(
-        is_named(id, named) for id in ids
-    )
-    if not (suite.can_select and innocent and len(ids) == len(wrong) <= MAX_DOUBTED):
+    innocent = set(bench.baseline.passed).issuperset(ids) and not any(id in named for id in ids)
+    if not (innocent and len(ids) == len(wrong) <= MAX_DOUBTED):
         return False
-    run = await Pytest(bench.unedited()).run(ids, repeated=True)
+    run = await Pytest(bench.unedited()).repeat(ids)
     return set(ids) <= run.ever_passed.intersection(run.having("failed"))
 
 
 def _judge_draft(bench: Bench, wrong: list[Result]) -> Verdict:
     """Drafted tests must fail for want of the feature, and break nothing else."""
-    drafted = [result for result in wrong if file_of(result.id) in bench.tree.edits]
-    botched = [
-        r
-        for r in drafted
-        if "NameError" in r.detail or ("::" not in r.id and "ImportError" not in r.detail)
-    ]
-    if others := [result for result in wrong if result not in drafted or result in botched]:
+
+    def is_sound(result: Result) -> bool:
+        was_collected = "::" in result.id or "ImportError" in result.detail
+        return (
+            file_of(result.id) in bench.tree.edits
+            and was_collected
+            and "NameError" not in result.detail
+        )
+
+    if others := [result for result in wrong if not is_sound(result)]:
         return _failed(others)
-    if not drafted:
+    if not wrong:
         return Verdict("failed", "the new tests must fail until the task is done, but none does")
-    return Verdict(
-        "passed", f"{len(drafted)} of the new tests fail, as they should", details(drafted)
-    )
+    return Verdict("passed", f"{len(wrong)} of the new tests fail, as they should", details(wrong))
 
 
 def _failed(wrong: list[Result]) -> Verdict:

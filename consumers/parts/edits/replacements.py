@@ -7,9 +7,8 @@ from .refusal import Refusal
 from .texts import lines_in
 
 _START = re.compile(r"^<{5,9} ?SEARCH *$", re.MULTILINE)
-_REPLACEMENT = re.compile(
-    r"\n(?P<old>.*?)^={5,9} *\n(?P<new>.*?)^>{5,9} ?REPLACE *$", re.MULTILINE | re.DOTALL
-)
+_END = re.compile(r"^>{5,9} ?REPLACE *$", re.MULTILINE)
+_DIVIDER = re.compile(r"^={5,9} *\n", re.MULTILINE)
 
 
 def has_replacements(code: str) -> bool:
@@ -19,9 +18,15 @@ def has_replacements(code: str) -> bool:
 def replace_in(path: str, text: str, code: str) -> str:
     lines = lines_in(text if text.endswith("\n") or not text else text + "\n")
     for part in _START.split(code)[1:]:
-        if not (edit := _REPLACEMENT.match(part)):
-            raise Refusal("A SEARCH needs a line `=======` and then a line `>>>>>>> REPLACE`.")
-        lines = _replace(path, lines, edit["old"], edit["new"])
+        body, *after = _END.split(part.removeprefix("\n"), maxsplit=1)
+        # A heading's underline looks like the divider, but is seldom exactly as long.
+        dividers = list(_DIVIDER.finditer(body))
+        dividers = [d for d in dividers if d[0].strip() == "======="] or dividers
+        if not after or len(dividers) != 1:
+            raise Refusal(
+                "A SEARCH needs a line `=======`, once, and then a line `>>>>>>> REPLACE`."
+            )
+        lines = _replace(path, lines, body[: dividers[0].start()], body[dividers[0].end() :])
     return "".join(lines)
 
 

@@ -1,8 +1,10 @@
 """Turn a reply into the new contents of the files that a step may write."""
 
+import re
+
 from .blocks import Block, answer_in, blocks_in
 from .chatter import without_chatter
-from .omissions import asks_to_remove, placeholders
+from .omissions import asks_to_remove, is_fragment
 from .refusal import Refusal
 from .replacements import has_replacements, replace_in
 from .routing import Scope, blocks_by_file, names_defined, squeezed
@@ -37,22 +39,42 @@ def _edit(path: str, blocks: list[Block], scope: Scope) -> str:
     text = scope.text(path)
     if replacements := [block for block in blocks if has_replacements(block.code)]:
         return replace_in(path, text, "".join(block.code for block in replacements))
-    if not path.endswith((".py", ".pyi")):
-        return _whole_file(path, text, blocks[-1].code, scope)
-
     # Drafts come before the answer, and examples and the old code come after it.
     changing = [block for block in blocks if squeezed(block.code) not in squeezed(text)] or blocks
-    defined = [(block, names_defined(block.code)) for block in changing]
-    known = names_defined(text)
-    chosen = (
+    if not path.endswith((".py", ".pyi")):
+        return _whole_file(path, text, changing[-1].code, scope)
+    for block in _answers(changing, names_defined(text)):
+        text = _python_file(path, text, block.code, scope)
+    return text
+
+
+def _answers(blocks: list[Block], known: set[str]) -> list[Block]:
+    """The last version of each thing that the reply redefines, and what that needs."""
+    defined = [(block, names_defined(block.code)) for block in blocks]
+    main = (
         [(block, names) for block, names in defined if names & known]
         or [(b, names) for b, names in defined if any(not n.startswith("test") for n in names)][-1:]
         or defined[-1:]
     )
-    for index, (block, names) in enumerate(chosen):
-        if not any(names <= later for _, later in chosen[index + 1 :]):
-            text = _python_file(path, text, block.code, scope)
-    return text
+    main = [
+        pair
+        for i, pair in enumerate(main)
+        if not any(pair[1] <= later for _, later in main[i + 1 :])
+    ]
+    used = {word for block, _ in main for word in re.findall(r"\w+", block.code)}
+    missing = used - known.union(*(names for _, names in main))
+
+    def is_needed(block: Block, names: set[str]) -> bool:
+        lines = squeezed(block.code).splitlines()
+        only_imports = all(line.startswith(("import ", "from ")) for line in lines)
+        return bool(names & missing) or (
+            only_imports and any(line.split()[-1] in missing for line in lines)
+        )
+
+    helpers = [
+        block for block, names in defined if (block, names) not in main and is_needed(block, names)
+    ]
+    return [block for block, _ in main] + helpers
 
 
 def _python_file(path: str, text: str, code: str, scope: Scope) -> str:
@@ -73,16 +95,13 @@ def _python_file(path: str, text: str, code: str, scope: Scope) -> str:
 
 
 def _whole_file(path: str, text: str, code: str, scope: Scope) -> str:
-    old_lines, new_lines = text.count("\n"), code.count("\n")
-    shrunk = (old_lines >= 10 and 2 * new_lines < old_lines) or (text.strip() and not code.strip())
     lost = names_defined(text) - names_defined(code) if path.endswith(".py") else ()
     # A model that saw only parts cannot give the whole, unless it gives about all that there is.
-    unseen = path in scope.partial and new_lines < 0.9 * old_lines
+    unseen = path in scope.partial and code.count("\n") < 0.9 * text.count("\n") - 3
     if (
         unseen
-        or (text and placeholders(text, code))
+        or is_fragment(text, code, scope.instruction)
         or any(not asks_to_remove(scope.instruction, name) for name in lost)
-        or (shrunk and not asks_to_remove(scope.instruction))
     ):
         raise Refusal(f"Parts of {path} are left out. Give the whole file, or SEARCH and REPLACE.")
     return code

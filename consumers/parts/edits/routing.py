@@ -51,8 +51,11 @@ def blocks_by_file(blocks: list[Block], scope: Scope) -> dict[str, list[Block]]:
                 raise Refusal(f"You may not change or create {path}. Change only {allowed}.")
         elif not any(squeezed(block.code) == squeezed(scope.text(path)) for path in scope.shown):
             bare[index] = block
+    any_named = bool(placed)
     for index, block in bare.items():
-        if path := _best_fit(block, scope, others=bool(placed)):
+        if path := _best_fit(
+            block, scope, others=any_named or (bool(placed) and len(scope.writable) > 1)
+        ):
             placed[index] = path, block
     by_file: dict[str, list[Block]] = {}
     for path, block in (placed[index] for index in sorted(placed)):

@@ -1,19 +1,32 @@
 """Put Python code into a file by its syntax tree, so that what a reply leaves out stays."""
 
 import ast
+import re
 from dataclasses import dataclass, field
 
 from .omissions import asks_to_remove, placeholders
 from .refusal import Refusal
-from .statements import Definition, Import, Source, bound_by, keyed, name_of, names_in
+from .statements import (
+    Definition,
+    Import,
+    Source,
+    bound_by,
+    is_filler,
+    is_stub,
+    is_text,
+    keyed,
+    name_of,
+    names_in,
+)
+from .wholeness import is_whole_file
 
 
 def splice(old: Source, new: Source, instruction: str) -> str:
     """`new` itself if it is the whole file, and otherwise `old` with the statements of `new`."""
     gaps = placeholders("".join(old.lines), "".join(new.lines))
-    if not gaps and _keeps_header(old, new) and _is_whole(old.body, new.body, new, instruction):
+    if not gaps and is_whole_file(old, new, instruction):
         return "".join(new.lines)
-    merger = _Merger(old, new, gaps)
+    merger = _Merger(old, new, gaps, instruction)
     merger.merge(old.body, new.body)
     lines = list(old.lines)
     for _, (start, end, text) in sorted(enumerate(merger.changes), key=_place, reverse=True):
@@ -26,58 +39,25 @@ def _place(numbered: tuple[int, tuple[int, int, list[str]]]) -> tuple[int, int, 
     return start, end, order
 
 
-def _keeps_header(old: Source, new: Source) -> bool:
-    return "".join(new.lines).startswith("#") or not old.lines[0].startswith("#")
-
-
-def _is_whole(old: list[ast.stmt], new: list[ast.stmt], reply: Source, instruction: str) -> bool:
-    """Whether the reply holds each old statement, or has a reason not to."""
-    given = keyed(new)
-    imported = {name for s in new if isinstance(s, Import) for name in bound_by(s)}
-    if not new or reply.margin(reply.body[0]):
-        return False
-    for key, statement in keyed(old).items():
-        match statement, given.get(key):
-            case ast.ClassDef(body=methods), ast.ClassDef(body=new_methods):
-                if not _is_whole(methods, new_methods, reply, instruction):
-                    return False
-            case ast.Import() | ast.ImportFrom(), None:
-                lost = bound_by(statement) - imported
-                # An import that nothing uses may be there for other modules.
-                unneeded = names_in(old) - names_in(reply.body)
-                if lost - unneeded and not asks_to_remove(instruction) and not imported:
-                    return False
-                if lost & names_in(reply.body):
-                    return False
-            case _, None if name := name_of(statement):
-                if not asks_to_remove(instruction, name):
-                    return False
-            case _, None if not _is_filler(statement):
-                # Plain statements may change freely, but only if the reply has some of its own.
-                if not any(map(_is_plain, new)) or _is_text(statement):
-                    return asks_to_remove(instruction) and not _is_text(statement)
-            case _, other if other and _is_stub(other) and not _is_stub(statement):
-                return False
-    return True
-
-
 @dataclass
 class _Merger:
     old: Source
     new: Source
     gaps: list[int]
+    instruction: str
     changes: list[tuple[int, int, list[str]]] = field(default_factory=list)
 
     def merge(self, old_body: list[ast.stmt], new_body: list[ast.stmt]) -> None:
         known = keyed(old_body)
         pairs = [
-            (known.get(key) or self._method(s, old_body), s) for key, s in keyed(new_body).items()
+            (self._elsewhere(s, old_body, key in known) or known.get(key), s)
+            for key, s in keyed(new_body).items()
         ]
         for index, (old, new) in enumerate(pairs):
-            if _is_filler(new) or (old and _is_stub(new)):
-                continue
             if isinstance(old, ast.ClassDef) and isinstance(new, ast.ClassDef):
                 self._merge_class(old, new)
+            elif is_filler(new) or (old and is_stub(new)):
+                continue
             elif isinstance(old, ast.ImportFrom) and isinstance(new, ast.ImportFrom):
                 self._merge_import(old, new)
             elif old:
@@ -88,35 +68,52 @@ class _Merger:
                 )
                 self._insert(new, old_body, before=next(later, None))
 
-    def _method(self, new: ast.stmt, old_body: list[ast.stmt]) -> ast.stmt | None:
-        """The method that a function stands for, when a reply gives it without its class."""
+    def _elsewhere(
+        self, new: ast.stmt, old_body: list[ast.stmt], is_known: bool
+    ) -> ast.stmt | None:
+        """The method, or the function inside an `if`, that a reply gives without its owner."""
         if (
             not isinstance(new, ast.FunctionDef | ast.AsyncFunctionDef)
             or old_body is not self.old.body
         ):
             return None
-        (key,) = keyed([new])
-        classes = [keyed(c.body) for c in old_body if isinstance(c, ast.ClassDef)]
-        found = [methods[key] for methods in classes if key in methods]
         takes_self = bool(new.args.args) and new.args.args[0].arg in ("self", "cls")
-        if len(found) != 1 and takes_self:
+        if is_known and not (takes_self or new.col_offset):
+            return None
+        (key,) = keyed([new])
+        owners: list[ast.If | ast.Try | ast.ClassDef] = [
+            s for s in old_body if isinstance(s, ast.If | ast.Try) and not takes_self
+        ]
+        owners += [
+            s
+            for s in old_body
+            if isinstance(s, ast.ClassDef) and (takes_self or new.col_offset or new.decorator_list)
+        ]
+        found = [
+            same for owner in owners for body in _bodies(owner) if (same := keyed(body).get(key))
+        ]
+        if len(found) > 1 or (takes_self and not found and not is_known):
             raise Refusal(
-                f"It is unclear where `{new.name}` belongs. Put its `class` line above it."
+                f"It is unclear where `{new.name}` belongs. "
+                "Give it below its `class` line, or use SEARCH and REPLACE."
             )
-        return (
-            found[0]
-            if len(found) == 1 and (takes_self or new.col_offset or new.decorator_list)
-            else None
-        )
+        return found[0] if found else None
 
     def _merge_class(self, old: ast.ClassDef, new: ast.ClassDef) -> None:
         if old.body[0].lineno == old.lineno or new.body[0].lineno == new.lineno:
-            return self._replace(old, new)
+            return self._merge_one_line_class(old, new)
         if _head(new) and _head(new) != _head(old):
             head = (self.new.span(new)[0], self.new.comments_start(new.body[0]))
             text = self._moved(*head, new, self.old.margin(old))
             self.changes.append((self.old.span(old)[0], self.old.comments_start(old.body[0]), text))
         return self.merge(old.body, new.body)
+
+    def _merge_one_line_class(self, old: ast.ClassDef, new: ast.ClassDef) -> None:
+        if is_stub(new) and _head(new) in ([], _head(old)):
+            return
+        if {name_of(s) for s in old.body} - {name_of(s) for s in new.body} - {""}:
+            raise Refusal(f"Give the body of `class {new.name}` on lines of its own.")
+        self._replace(old, new)
 
     def _merge_import(self, old: ast.ImportFrom, new: ast.ImportFrom) -> None:
         imported = {name for s in self.old.body if isinstance(s, Import) for name in bound_by(s)}
@@ -127,18 +124,24 @@ class _Merger:
     def _replace(self, old: ast.stmt, new: ast.stmt) -> None:
         start, end = self.old.span(old)
         if isinstance(old, Definition) and isinstance(new, Definition) and not new.decorator_list:
-            start = old.lineno - 1
+            names = [
+                name
+                for decorator in old.decorator_list
+                for name in re.findall(r"\w+", ast.unparse(decorator))
+            ]
+            if not any(asks_to_remove(self.instruction, name) for name in names):
+                start = old.lineno - 1
         self.changes.append((start, end, self._text(new, self.old.margin(old))))
 
     def _insert(self, new: ast.stmt, body: list[ast.stmt], before: ast.stmt | None) -> None:
         margin = self.old.margin(body[0])
         text = self._text(new, margin)
         gap = ["\n"] * (1 if margin or not isinstance(new, Definition) else 2)
-        if isinstance(new, Import) or _is_text(new):
-            head = [s for s in body if isinstance(s, Import) or (s is body[0] and _is_text(s))]
+        if isinstance(new, Import) or is_text(new):
+            head = [s for s in body if isinstance(s, Import) or (s is body[0] and is_text(s))]
             if head and isinstance(new, Import):
                 end = self.old.span(head[-1])[1]
-                self.changes.append((end, end, ["\n"] * _is_text(head[-1]) + text))
+                self.changes.append((end, end, ["\n"] * is_text(head[-1]) + text))
             else:
                 start = self.old.span(body[0])[0]
                 self.changes.append((start, start, [*text, "\n"]))
@@ -182,24 +185,6 @@ def _head(definition: ast.ClassDef) -> list[str]:
     return [ast.dump(part) for part in parts]
 
 
-def _is_text(statement: ast.stmt) -> bool:
-    match statement:
-        case ast.Expr(value=ast.Constant(value=str())):
-            return True
-    return False
-
-
-def _is_filler(statement: ast.stmt) -> bool:
-    match statement:
-        case ast.Expr(value=ast.Constant(value=value)):
-            return value is ...
-    return isinstance(statement, ast.Pass)
-
-
-def _is_stub(statement: ast.stmt) -> bool:
-    is_definition = isinstance(statement, Definition)
-    return is_definition and all(_is_filler(s) or _is_text(s) for s in statement.body)
-
-
-def _is_plain(statement: ast.stmt) -> bool:
-    return not (name_of(statement) or isinstance(statement, Import) or _is_text(statement))
+def _bodies(owner: ast.If | ast.Try | ast.ClassDef) -> list[list[ast.stmt]]:
+    handlers = [handler.body for handler in owner.handlers] if isinstance(owner, ast.Try) else []
+    return [owner.body, *handlers, *([] if isinstance(owner, ast.ClassDef) else [owner.orelse])]

@@ -79,25 +79,53 @@ def names_in(statements: list[ast.stmt]) -> set[str]:
     return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
 
 
-def _identity(statement: ast.stmt) -> str:
+def is_text(statement: ast.stmt) -> bool:
     match statement:
-        case (
-            ast.FunctionDef(decorator_list=decorators)
-            | ast.AsyncFunctionDef(decorator_list=decorators)
-        ):
-            # These share their name with another function.
-            roles = [ast.unparse(decorator).rpartition(".")[2] for decorator in decorators]
-            return " ".join(
-                [statement.name, *(r for r in roles if r in ("setter", "deleter", "overload"))]
-            )
-        case ast.ImportFrom(module=module, level=level):
-            return f"from {'.' * level}{module}"
-        case ast.Import():
-            return ast.unparse(statement)
-        case ast.If(test=test):
-            return f"if {ast.unparse(test)}"
+        case ast.Expr(value=ast.Constant(value=str())):
+            return True
+    return False
+
+
+def is_filler(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(value=ast.Constant(value=value)):
+            return value is ...
+    return isinstance(statement, ast.Pass)
+
+
+def is_stub(statement: ast.stmt) -> bool:
+    is_definition = isinstance(statement, Definition)
+    return is_definition and all(is_filler(s) or is_text(s) for s in statement.body)
+
+
+def kind_of(statement: ast.stmt) -> str:
+    """What a statement without a name stays when it is edited."""
+    match statement:
         case ast.Expr(value=ast.Call(func=function)):
             return f"call {ast.unparse(function)}"
         case ast.Expr(value=ast.Constant(value=value)):
             return f"a {type(value).__name__}"
-    return name_of(statement) or f"a {type(statement).__name__}"
+        case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+            return "the main block"
+    return f"a {type(statement).__name__}"
+
+
+def _identity(statement: ast.stmt) -> str:
+    match statement:
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            # These share their name with other functions.
+            roles = [
+                ast.unparse(decorator).rpartition(".")[2] for decorator in statement.decorator_list
+            ]
+            if statement.name == "_" or "overload" in roles:
+                return f"{statement.name} {roles} {ast.unparse(statement.args)}"
+            return " ".join([statement.name, *(r for r in roles if r in ("setter", "deleter"))])
+        case ast.ImportFrom(module=module, level=level):
+            return f"from {'.' * level}{module}"
+        case ast.Expr(value=ast.Call(args=[first, *_])):
+            return f"{kind_of(statement)} {ast.unparse(first)}"
+        case ast.Try(body=[first, *_]):
+            return f"try {_identity(first)}"
+        case ast.Expr():
+            return kind_of(statement)
+    return name_of(statement) or ast.unparse(statement).partition("\n")[0]
