@@ -47,6 +47,8 @@ class TaskSubmitted(TaskEvent, frozen=True, kw_only=True):
     budget: Budget = Budget()
 
     gates: list[Gate]
+    # Those that the project configures, each with the tool that its interpreter lacks.
+    gates_left_out: dict[str, str] = {}
     setup: Gate | None = None
     caps: Caps = Caps()
     tests: list[str] = []

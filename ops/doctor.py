@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -123,15 +124,19 @@ async def _endpoint(home: Home, model: Model) -> str:
     )
     try:
         async with client_for(model, key) as http:
-            status = (await http.get("models", timeout=5)).status_code
+            answer = await http.get("models", timeout=5)
     except httpx.HTTPError as error:
         problem = f"{model.url} does not answer ({type(error).__name__})"
         raise Unavailable(problem, fix="start that server, or correct `url`") from None
-    if status != 200:
+    if answer.status_code != 200:
         raise Unavailable(
-            f"{model.url}/models answers {status}", fix="check the key, and that `url` ends in /v1"
+            f"{model.url}/models answers {answer.status_code}",
+            fix="check the key, and that `url` ends in /v1",
         )
-    return f"{model.url} answers"
+    # Some servers take any name, so this is no failure.
+    listed = re.findall(r'"id": *"([^"]+)"', answer.text)
+    doubt = f", but lists no {model.name}, only {', '.join(listed[:8])}"
+    return f"{model.url} answers{doubt if listed and model.name not in listed else ''}"
 
 
 def _local_extra() -> str:

@@ -73,7 +73,9 @@ def write_files(repo: Path, files: dict[str, bytes]) -> None:
 def _merge(change: Change, current: bytes | None) -> bytes:
     if current in (change.before, change.after):
         return change.after
-    if current is not None and change.before is not None:
+    if current is None:
+        raise NoResult(f"{change.path} is not there to be changed, so nothing was changed")
+    if change.before is not None:
         with tempfile.TemporaryDirectory() as folder:
             versions = {"current": current, "before": change.before, "after": change.after}
             for name, content in versions.items():

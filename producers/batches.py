@@ -73,7 +73,7 @@ async def tasks_for_failing_tests(survey: TaskState, blobs: Blobs) -> list[dict[
     failing = [id for name in suites for id in await findings_of(survey, name, blobs)]
     return [
         {
-            "objective": f"Fix the code so that the failing test {test} passes.",
+            "objective": f"Fix the code so that {test.rpartition('::')[2]} passes.",
             "tests": [test],
             "plan_first": False,
         }

@@ -15,7 +15,7 @@ async def survey_letter(
 ) -> Letter:
     fields = {
         "objective": "See what fails now",
-        "repo": repo or ".",
+        "repo": repo,
         "python": python,
         "gates": gates,
     }

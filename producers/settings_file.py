@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 
-from ..consumers.parts.projects.detection import detect_gates
+from ..consumers.parts.projects.detection import detect_gates, lacking_tools
 from ..consumers.parts.snapshots.tree import Tree
+from ..events.pinned import Environment
 
 _HEAD = "# How rung judges patches here. See docs/gates.md in rung's repository."
 _HINTS = """
@@ -14,10 +15,12 @@ _HINTS = """
 """
 
 
-async def settings_text(tree: Tree, repo: Path, python: str | None) -> str:
-    """The interpreter is written down only if it is the project's own, or was asked for."""
+async def settings_text(
+    tree: Tree, repo: Path, environment: Environment, names_python: bool
+) -> str:
     lines = [_HEAD]
-    if python:
+    if names_python:
+        python = environment.python
         inside = Path(python).is_relative_to(repo)
         lines.append(f"python = {_toml(str(Path(python).relative_to(repo)) if inside else python)}")
     lines.append(_HINTS.rstrip())
@@ -25,12 +28,16 @@ async def settings_text(tree: Tree, repo: Path, python: str | None) -> str:
         lines.append(
             f"# Ignored, and so not seen by the gates: {_toml(tree.manifest.left_out[:5])}"
         )
-    for name, gate in (await detect_gates(tree)).items():
+    gates = await detect_gates(tree)
+    lacking = lacking_tools(gates, environment)
+    for name, gate in gates.items():
         lines += ["", f"[gates.{name}]"]
         lines += [
             f"{key} = {_toml(value)}"
             for key, value in gate.model_dump(exclude_defaults=True).items()
         ]
+        if name in lacking:
+            lines.append(f"default = false  # Install {lacking[name]}, and delete this line.")
     return "\n".join(lines) + "\n"
 
 

@@ -1,5 +1,6 @@
 """Prepare tasks on the user's machine: their snapshots, interpreters, settings and inputs."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import msgspec
 
 from ..consumers.parts.environments import choose_python, probe
+from ..consumers.parts.git import git
 from ..consumers.parts.setups import Checkout, Setup, Setups
 from ..consumers.parts.snapshots.store import store, text_files
 from ..consumers.parts.snapshots.taking import take
@@ -108,18 +110,38 @@ class Desk:
 
 
 def repository_of(task: Task) -> Path | None:
-    """By default the current folder, but a question or a summary needs none."""
+    """A question or a summary needs none, unless it reads a whole folder."""
     is_about_files = (
         isinstance(task, TaskIR) or task.files or task.task_type not in ("chat", "ingest")
     )
-    if task.sources is not None or not (task.repo or is_about_files):
+    reads_a_folder = any(item.type == "path" and os.path.isdir(item.value) for item in task.inputs)  # noqa: PTH112
+    if task.sources is not None or not (task.repo or is_about_files or reads_a_folder):
         return None
-    repo = typed_path(task.repo or ".").resolve()
+    repo = typed_path(task.repo).resolve() if task.repo else project_here()
     if not repo.is_dir():
         raise BadInput(f"repo: {repo} is not a folder")
     if Path.home().resolve().is_relative_to(repo):
         raise BadInput(f"repo: {repo} holds your whole home", fix="name the project with --repo")
     return repo
+
+
+def project_here() -> Path:
+    """The current folder, or the project above it if this is only one of its tracked folders."""
+    here = Path.cwd()
+    if not _is_project(here) and git(here, "ls-files", "--error-unmatch", ".").returncode == 0:
+        return next(
+            (folder for folder in here.parents if _is_project(folder) and folder != Path.home()),
+            here,
+        )
+    return here
+
+
+def _is_project(folder: Path) -> bool:
+    signs = (SETTINGS_FILE, "pyproject.toml", "setup.py", ".git", "tests")
+    has_own_tests = folder.name not in ("tests", "test") and not (folder / "__init__.py").exists()
+    return any((folder / sign).exists() for sign in signs) or (
+        has_own_tests and any(folder.glob("test_*.py"))
+    )
 
 
 def settings_in(repo: Path) -> Settings:

@@ -15,7 +15,7 @@ def function(name, value):
 
 
 def right(request):
-    name = re.search(r"Task: .*(?:Fix |::test_)(\w)\b", request.prompt)[1]
+    name = re.search(r"Task: .*(?:Fix | test_)(\w)\b", request.prompt)[1]
     return block(function(name, 1), f"{name}.py")
 
 

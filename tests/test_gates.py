@@ -134,3 +134,14 @@ def test_an_interpreter_without_pytest_is_named_with_the_fix(judge, tmp_path):
     make_venv(tmp_path / "bare")
     outcome, verdicts = judge(RIGHT, *FIX_ADD, "--python", tmp_path / "bare/bin/python")
     assert outcome == "environment" and "-m pip install pytest" in verdicts["unit"]
+
+
+def test_a_detected_gate_whose_tool_is_missing_is_left_out_aloud_unless_it_is_asked_for(
+    rung, models, project
+):
+    write(project, {"mypy.ini": "[mypy]\n"})
+    models.script(small=RIGHT)
+    done = rung(*FIX_ADD)
+    assert (done.status, "no typecheck gate" in done.err) == (0, True)
+    assert rung.json(*FIX_ADD, "--gate", "typecheck")["outcome"] == "environment"
+    assert rung("init").status == 0

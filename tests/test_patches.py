@@ -46,7 +46,7 @@ def test_a_change_merges_into_a_file_that_has_moved_on():
 
 @pytest.mark.parametrize("current", [CHANGE.before.replace(b"bad", b"mine"), None])
 def test_a_change_that_conflicts_is_refused(current):
-    with pytest.raises(NoResult, match=r"conflicts .* a\.py"):
+    with pytest.raises(NoResult, match=r"a\.py.* nothing was changed"):
         merged([CHANGE], lambda _: current)
 
 

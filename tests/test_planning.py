@@ -155,6 +155,7 @@ TEST_TRIPLE = "from calc import triple\n\n\ndef test_triple():\n    assert tripl
 
 
 def test_drafted_tests_must_fail_are_approved_and_then_protected(rung, models, project):
+    write(project, {"pytest.ini": "[pytest]\ntestpaths = test_calc.py\n"})
     rung.use(models.url, small=2)
     passing = block("def test_nothing():\n    pass\n")
     weakened = block("def test_triple():\n    pass\n", "test_add_triple.py")

@@ -15,6 +15,7 @@ from samples import (
     SOURCES,
     WRONG,
     block,
+    commit_all,
     eventually,
     step,
     task_ir,
@@ -245,3 +246,19 @@ def test_validate_needs_no_stack(own_rung, project):
         "rung: bad.yaml: fils: unknown field; did you mean 'files'?\n",
     )
     assert not own_rung.home.exists()
+
+
+def test_from_a_tracked_subfolder_the_project_is_the_one_above(rung, models, project):
+    (project / "calc.py").unlink()
+    write(
+        project,
+        {
+            "pkg/calc.py": CALC,
+            "test_calc.py": SOURCES["test_calc.py"].replace("from calc", "from pkg.calc"),
+        },
+    )
+    commit_all(project)
+    models.script(small=RIGHT)
+    rung.cwd = project / "pkg"
+    result = rung.json("run", "Fix add", "--file", "calc.py", "--test", "../test_calc.py")
+    assert (result["outcome"], "+++ b/pkg/calc.py" in result["patch"]) == ("verified", True)

@@ -4,15 +4,19 @@ import shutil
 import signal
 import subprocess
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import psycopg
 import pytest
 from samples import FIX_ADD, RIGHT, TEST_CALC, WRONG, eventually, write
 from scripted import Say
 
-from rung.ops import logs
+from rung.ops import logs, programs
+from rung.ops.access import Server
 from rung.ops.home import Home
+from rung.ops.plan import read_plan
 from rung.ops.services import CONSUMERS
 
 
@@ -74,8 +78,10 @@ def test_a_sandbox_dies_with_its_worker_and_its_check_goes_on(own_rung, models, 
     running, worker = own_rung.start(*FIX_ADD, "--json"), own_rung.pids()["gates"]
 
     def sandbox():
-        found = subprocess.run(["pgrep", "-f", f"{project}.*rung_report"], capture_output=True)
-        return found.stdout and family(worker)
+        with suppress(psutil.Error):
+            processes = family(worker)
+            return any("rung_report" in p.cmdline() for p in processes) and processes
+        return None
 
     processes = eventually(sandbox)
     os.kill(worker, signal.SIGKILL)
@@ -115,7 +121,37 @@ def test_the_projector_halts_when_the_log_was_replaced(own_rung, models):
     assert own_rung.json("list") == []
 
 
-def test_a_home_can_use_servers_that_it_did_not_start(own_rung, rung, tmp_path):
+def test_a_home_can_use_servers_that_it_did_not_start(own_rung, shared_home, models, tmp_path):
+    models.script(small=RIGHT)
+    database = read_plan(Home(shared_home)).database.stack
+    with psycopg.connect(database, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE rung_elsewhere")
+    port = str(Server().port)
+    options = [
+        "--jetstream",
+        "--store_dir",
+        tmp_path / "store",
+        "--addr",
+        "127.0.0.1",
+        "--port",
+        port,
+    ]
+    with subprocess.Popen(
+        [programs.find("nats-server"), *options], stderr=subprocess.DEVNULL
+    ) as nats:
+        own_rung.env["RUNG_NATS_URL"] = f"nats://127.0.0.1:{port}"
+        own_rung.env["RUNG_DATABASE_URL"] = f"{database}_elsewhere"
+        try:
+            task_id = own_rung.json(*FIX_ADD)["task_id"]
+            assert own_rung.sql("SELECT task_id, outcome FROM tasks") == [
+                {"task_id": task_id, "outcome": "verified"}
+            ]
+            assert own_rung.pids().keys() == {"supervisor", *CONSUMERS}
+        finally:
+            nats.terminate()
+
+
+def test_a_server_that_is_named_but_not_there_is_reported(own_rung, rung):
     own_rung.env["RUNG_NATS_URL"] = "nats://me:s3cret@127.0.0.1:1"
     done = own_rung("up")
     assert (done.status, "cannot reach NATS at 127.0.0.1:1" in done.err, own_rung.pids()) == (

@@ -1,9 +1,9 @@
 """Ways in which a wrong patch could pass, or a right one fail."""
 
-import shutil
-import subprocess
+import sys
 import sysconfig
 import uuid
+from pathlib import Path
 
 import psutil
 import pytest
@@ -143,19 +143,10 @@ def test_a_lint_rule_that_the_task_names_must_go(judge, project):
 def test_a_compiled_extension_a_generated_file_and_a_submodule_reach_the_gates(
     judge, project, tmp_path
 ):
-    source = '#include <Python.h>\nstatic PyModuleDef d = {PyModuleDef_HEAD_INIT, "fast"};\nPyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&d); }\n'
-    write(project, {"fast.c": source, "_version.py": "", ".gitignore": "*.so\n_version.py\n"})
-    compile = [
-        "cc",
-        "-shared",
-        "-fPIC",
-        f"-I{sysconfig.get_path('include')}",
-        "fast.c",
-        "-o",
-        "fast.so",
-    ]
-    subprocess.run(compile, cwd=project, check=True)
-    write(project, {"test_calc.py": "import _version, fast, vendored.helper\n" + TEST_CALC})
+    (extension,) = Path(sysconfig.get_path("platlib")).glob("markupsafe/_speedups*.so")
+    ignored = {extension.name: extension.read_bytes(), "_version.py": ""}
+    write(project, ignored | {".gitignore": "*.so\n_version.py\n"})
+    write(project, {"test_calc.py": "import _speedups, _version, vendored.helper\n" + TEST_CALC})
     commit_all(library := write(tmp_path / "library", {"helper.py": ""}))
     commit_all(project)
     git(project, "submodule", "add", library, "vendored")
@@ -201,7 +192,7 @@ def test_only_the_gate_that_is_granted_the_network_has_it(judge, project, models
 
 def test_a_command_may_fail_as_it_did_before_but_not_in_a_new_way(judge, project):
     write(project, {"rung.toml": "[gates.bench]\ncommand = 'grep -c 2 calc.py; false'\n"})
-    assert judge(RIGHT)[1]["bench"] == "passed: fails as it did before"
+    assert judge(RIGHT)[1]["bench"] == "passed: no worse, but it failed before and still does"
     assert judge(block(ADD.replace("a + b", "a + b + 2 - 2")))[0] == "failed"
 
 
@@ -247,7 +238,7 @@ CMAKE = {
 
 
 def test_a_cmake_project_is_built_and_judged_by_its_junit_report(rung, models, tmp_path):
-    assert shutil.which("cmake", path=f"{sysconfig.get_path('scripts')}:/usr/local/bin:/usr/bin")
+    rung.env["VIRTUAL_ENV"] = sys.prefix  # It has cmake.
     rung.cwd = write(tmp_path / "c", CMAKE)
     rung.use(models.url, small=3)
     models.script(

@@ -189,7 +189,7 @@ def _last_failure(progress: Progress) -> Setback:
 
 def _conclude(task: Task) -> Decision | None:
     if not task.spec.gates or not task.edits_before():
-        return End("untested", None, "there is no change for gates to judge")
+        return End("untested", None, "nothing was changed, so there is nothing to judge")
     check = _deciding_check(task)
     if not check:
         return RunGates("final")

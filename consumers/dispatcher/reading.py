@@ -47,6 +47,7 @@ async def read(
                 )
             case "architecture":
                 files = {step.writes[0]: read_architecture(answer, tree)}
+                files = {path: new for path, new in files.items() if new != await tree.read(path)}
             case "files":
                 files = await _files(task, progress, answer, tree)
             case "note":

@@ -86,6 +86,7 @@ async def pin(task_id: str, key: str | None, request: Request) -> TaskSubmitted:
         slots=ladders.slots() if ladders else {},
         budget=pinned.Budget(task.budget.calls, task.budget.tokens),
         gates=_gates(request, tests, writes) if is_judged else [],
+        gates_left_out=project.left_out if is_judged and not task.gates else {},
         setup=project.setup_command,
         caps=project.caps,
         tests=tests,

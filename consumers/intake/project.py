@@ -13,7 +13,7 @@ from ...schemas.registry import Registry
 from ...schemas.settings import SETTINGS_FILE, GateSettings, Settings, parse_settings
 from ...schemas.task import GateName
 from ..parts.projects.architecture import read_architecture
-from ..parts.projects.detection import DEFAULT_TOOLS, detect_gates
+from ..parts.projects.detection import DEFAULT_TOOLS, detect_gates, lacking_tools
 from ..parts.setups import Setup
 from ..parts.snapshots.tree import Tree, parents_of
 
@@ -48,6 +48,11 @@ class Project:
         return cls(snapshot, tree, setup, registry, settings, configured, architecture)
 
     @property
+    def left_out(self) -> dict[str, str]:
+        """Detected gates that cannot run here, with their tools. Nobody has asked for them."""
+        return {} if self.settings.gates else lacking_tools(self.configured, self.setup.environment)
+
+    @property
     def caps(self) -> Caps:
         return Caps(**self.settings.limits.model_dump(exclude_none=True))
 
@@ -58,9 +63,10 @@ class Project:
 
     def gates(self, wanted: list[str], tests: list[str]) -> list[Gate]:
         """Cheapest first, and a project's own names last. Each named test goes to one gate."""
-        names = set(
-            wanted or ["schema", *(n for n, gate in self.configured.items() if gate.default)]
-        )
+        usual = [
+            n for n, gate in self.configured.items() if gate.default and n not in self.left_out
+        ]
+        names = set(wanted or ["schema", *usual])
         integration = self.configured.get("integration", GateSettings()).paths
         homes = {test: "integration" if _lies_in(test, integration) else "unit" for test in tests}
         names.update(homes.values())

@@ -13,9 +13,9 @@ import click
 
 async def ask(question: str, keys: str) -> str:
     """One of `keys`, or nothing at the end of the input. A pipe may give them in advance."""
-    click.secho(f"{question}: ", bold=True, nl=False, err=True)
     with _key_by_key():
-        while (key := await _next_key()) and key not in keys:
+        click.secho(f"{question}: ", bold=True, nl=False, err=True)
+        while (key := await _next_key()) and key not in set(keys):
             pass
     click.echo(key, err=True)
     return key
@@ -30,7 +30,9 @@ async def _next_key() -> str:
             await ready.wait()
         finally:
             loop.remove_reader(sys.stdin)
-    return os.read(sys.stdin.fileno(), 1).decode("latin-1").lower().replace("\x04", "")
+    # An arrow key sends several bytes, of which the last is a letter.
+    typed = os.read(sys.stdin.fileno(), 64 if sys.stdin.isatty() else 1)
+    return typed.decode("latin-1").lower().replace("\x04", "")
 
 
 @contextmanager

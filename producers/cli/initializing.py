@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ...consumers.parts.environments import choose_python
+from ...consumers.parts.environments import choose_python, probe
 from ...consumers.parts.snapshots.tree import Tree
 from ...schemas.documents import parse_task
 from ...schemas.settings import SETTINGS_FILE
@@ -20,7 +20,7 @@ MAX_FAILURES_SHOWN = 10
 
 
 async def initialize(client: Client, repo: str | None, python: str | None) -> dict[str, Any]:
-    task = parse_task({"objective": "Set up", "repo": repo or ".", "python": python}, "init")
+    task = parse_task({"objective": "Set up", "repo": repo, "python": python}, "init")
     root = repository_of(task)
     assert root
     file = root / SETTINGS_FILE
@@ -29,8 +29,9 @@ async def initialize(client: Client, repo: str | None, python: str | None) -> di
     else:
         tree = await Tree.open(client.log.blobs, (await Desk(client, None).checkout(task)).snapshot)
         chosen = choose_python(python, root)
-        is_worth_saying = python or (chosen != sys.executable and chosen.startswith(f"{root}/"))
-        file.write_text(await settings_text(tree, root, chosen if is_worth_saying else None))
+        # Another interpreter than the project's own would be wrong on the next machine.
+        names_python = bool(python) or (chosen != sys.executable and chosen.startswith(f"{root}/"))
+        file.write_text(await settings_text(tree, root, probe(chosen), names_python))
         say(f"Wrote {file}.")
     found = await survey(client, str(root), python)
     verdicts = found.baseline.verdicts if found.baseline else []
@@ -47,7 +48,10 @@ async def initialize(client: Client, repo: str | None, python: str | None) -> di
 
 
 def print_failures(found: dict[str, Any]) -> None:
-    click.echo(f"The gates run with {found['python']}.")
+    names = [gate["gate"] for gate in found["gates"]]
+    click.echo(f"The gates are {', '.join(names)}, and they run with {found['python']}.")
+    if "unit" not in names:
+        click.secho("No tests were found, so no task here can end verified.", fg="yellow")
     failed = [gate for gate in found["gates"] if gate["status"] != "passed"]
     for gate in failed:
         click.secho(f"\n{gate['gate']} fails already: {one_line(gate['summary'])}", fg="yellow")

@@ -11,7 +11,7 @@ from .output import json_option, print_json, say
 DEMO = Path(__file__).parents[1] / "demo"
 
 repo_option = click.option(
-    "--repo", metavar="DIR", help="The project. By default, the current folder."
+    "--repo", metavar="DIR", help="The project. By default, the one that you are in."
 )
 python_option = click.option("--python", metavar="EXE", help="The interpreter for the gates.")
 yes_option = click.option("--yes", is_flag=True, help="Accept the draft without asking.")

@@ -18,7 +18,12 @@ def tell(task: Task, event: Event) -> list[Line]:
     """`task` is the state after the event."""
     match event:
         case TaskSubmitted():
-            return [(f"Task {event.task_id}: {one_line(event.objective)}", "bold")]
+            python, lacking = event.environment.python, event.gates_left_out.items()
+            notes = [
+                _line("", f"no {gate} gate: {python} has no {tool}", "yellow")
+                for gate, tool in lacking
+            ]
+            return [(f"Task {event.task_id}: {one_line(event.objective)}", "bold"), *notes]
         case ContextFound():
             best = ", ".join(f"{s.path}:{s.name or s.first}" for s in event.code[:3])
             return [_line(event.step_id, f"most likely in {best or 'a new file'}", "dim")]
@@ -63,8 +68,9 @@ def _dispatched(task: Task, call: StepDispatched) -> list[Line]:
             _line(call.step_id, f"climbing from {earlier[-1].role} to {call.role}", "yellow")
         )
     how = f", to repair {call.step_id}.{call.repairs}" if call.repairs else ""
-    dropped = f"; parts left out: {len(call.dropped)}" if call.dropped else ""
-    asking = f"asking {call.role} ({task.spec.roles[call.role].model.name}){how}{dropped}"
+    dropped = ", with as much code as fits" if call.dropped else ""
+    model = task.spec.roles[call.role].model.name
+    asking = f"asking {call.role}{f' ({model})' * (model != call.role)}{how}{dropped}"
     return [*lines, _line(_name(task, call.work_id), asking, "cyan")]
 
 

@@ -1,6 +1,8 @@
 """Build a task from a command's arguments and files."""
 
 import os
+from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,7 +13,8 @@ from ...schemas.paths import typed_path
 from ...schemas.reading import read_bytes, read_document
 from ...schemas.settings import parse_settings
 from ...schemas.task import GateName, ShortTask
-from ..submission import anchored, settings_in
+from ..submission import anchored, project_here, settings_in
+from .output import say
 
 _TASK_SUFFIXES = (".json", ".yaml", ".yml")
 
@@ -34,9 +37,10 @@ def task_from(
     fields: dict[str, Any] = (
         anchored(read_document(Path(source)), Path(source)) if source else {"objective": what}
     )
-    root = typed_path(repo or str(fields.get("repo") or "."))
+    named = repo or fields.get("repo")
+    root = typed_path(str(named)) if named else project_here()
     budget = {name: most for name, most in (("calls", max_calls), ("tokens", max_tokens)) if most}
-    given = {
+    given: dict[str, Any] = {
         "repo": repo,
         "files": [_from_repository(path, root) for path in files],
         "tests": [_from_repository(test, root) for test in tests],
@@ -45,6 +49,8 @@ def task_from(
         **others,
     }
     fields |= {name: value for name, value in given.items() if value or value is False}
+    for path in given["files"]:
+        _note_if_misspelled(root / path)
     return parse_task(fields, source or "the task"), source
 
 
@@ -62,6 +68,14 @@ def read_any(file: Path) -> Schema:
     return document
 
 
+def _note_if_misspelled(file: Path) -> None:
+    """It may be a file to create, so this is no error."""
+    with suppress(OSError):
+        names = [other.name for other in file.parent.iterdir()]
+        if file.name not in names and (close := get_close_matches(file.name, names, 1, 0.85)):
+            say(f"{file.name} does not exist, so it is to be created. Did you mean {close[0]}?")
+
+
 def _is_text(argument: str) -> bool:
     return argument.encode(errors="ignore").decode() == argument
 
@@ -75,7 +89,7 @@ def _is_task_file(what: str) -> bool:
 def _from_repository(argument: str, repo: Path) -> str:
     """A path as the shell completes it, from the current folder, names the same file."""
     path, separator, test = argument.partition("::")
-    if Path(path).is_absolute() or not os.path.lexists(repo / path):
+    if os.path.lexists(path) or not os.path.lexists(repo / path):
         here = Path(path).absolute()
         here = here.parent.resolve() / here.name
         if here.is_relative_to(repo.resolve()):

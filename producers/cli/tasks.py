@@ -118,7 +118,7 @@ def cancel(prefix: str, as_json: bool) -> None:
         async for _ in client.follow(id):
             pass
         result = await result_of(await client.task(id), client.log.blobs)
-        print_json(result) if as_json else click.echo(f"{id}: {result['outcome']}")
+        print_json(result) if as_json else click.echo(f"Task {id} has ended {result['outcome']}.")
 
     with_client(action)
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 from ....events.gates import Suspect
+from ....schemas.fields import suggest
 from ..bench import Bench, Report, Verdict
 from .naming import Named, file_of, function_of, names_for
 from .suites import Pytest, Result, Run, Suite
@@ -49,7 +50,8 @@ async def baseline(bench: Bench, suite: Suite) -> Verdict:
 async def whole_suite(bench: Bench, suite: Suite) -> Run:
     run = await suite.run()
     # A named file need not be one that pytest collects by itself.
-    absent = Named(bench.gate.tests).absent_from(run.results)
+    drafted = bench.tree.edits if bench.purpose == "draft" else []
+    absent = Named([*bench.gate.tests, *drafted]).absent_from(run.results)
     files = sorted({file_of(name) for name in absent if bench.tree.under(file_of(name))})
     if files and suite.can_select and not run.problem:
         run.join(await suite.run(files))
@@ -119,8 +121,7 @@ def _cannot_pass(bench: Bench, run: Run) -> str | None:
     editable = names_for(bench.task.named_files)
     named = Named(name for name in bench.gate.tests if file_of(name) not in editable)
     if absent := named.absent_from(run.results):
-        return (
-            f"no test is called {absent[0]}; the first is {next(iter(run.results), 'missing too')}"
-        )
+        known = [*dict.fromkeys(map(function_of, run.results))]
+        return f"no test is called {absent[0]}{suggest(absent[0], known[:5000])}"
     skipped = named.absent_from([*run.having("passed"), *run.having("failed")])
     return f"{skipped[0]} is skipped here, so it cannot pass" if skipped else None

@@ -42,7 +42,7 @@ async def command(bench: Bench) -> Verdict:
     words = re.sub(r"\d+\.\d+|(?<=:)\d+|(?<=line )\d+", "0", "\n".join(lines))
     report = Report(findings=[f"{ran.status} {words}"])
     if report == bench.baseline:
-        return Verdict("passed", "fails as it did before")
+        return Verdict("passed", "no worse, but it failed before and still does")
     return Verdict("failed", last_words(ran), output, report)
 
 

@@ -29,18 +29,7 @@ IS_CODE = 0.5
 
 _PLACE = re.compile(r"""([\w./+-]+\.\w+)(?::|", line )(\d+)""")
 _NAME = re.compile(r"\w+")
-_PROSE_OR_DATA = (
-    ".md",
-    ".rst",
-    ".txt",
-    ".json",
-    ".lock",
-    ".csv",
-    ".yaml",
-    ".yml",
-    ".html",
-    "PKG-INFO",
-)
+_PROSE_OR_DATA = re.compile(r"(\.(md|rst|txt|in|json|lock|csv|ya?ml|html)|(^|/)[^./]*)$")
 
 
 @dataclass(frozen=True)
@@ -97,13 +86,18 @@ def rank(files: dict[str, bytes], clues: Clues) -> list[Span]:
             + NAMED_IN_THE_TEST * (name in in_tests)
             + FILE_NAMED_IN_THE_TASK * (span.path.rpartition("/")[2] in clues.task)
             + IMPORTED_BY_THE_TEST * (span.path in imported)
-            + IS_CODE * (not span.path.endswith(_PROSE_OR_DATA))
+            + IS_CODE * _is_code(span.path)
         )
 
     scored = zip(spans, lexical.scores(query, words), strict=True)
-    return [span for span, _ in sorted(scored, key=lambda pair: -round(score(*pair), 6))][
-        :MAX_SPANS
-    ]
+    ranked = [span for span, _ in sorted(scored, key=lambda pair: -round(score(*pair), 6))]
+    if ranked and _is_code(ranked[0].path):  # Then prose would only distract.
+        ranked = [s for s in ranked if _is_code(s.path) or s.path.rpartition("/")[2] in clues.task]
+    return ranked[:MAX_SPANS]
+
+
+def _is_code(path: str) -> bool:
+    return not _PROSE_OR_DATA.search(path)
 
 
 def _distinctness(span: Span, task: str) -> float:
@@ -147,7 +141,5 @@ def _by_words(files: dict[str, bytes], query: Counter[str]) -> list[str]:
         found = {word: n for word in words if (n := text.count(word.encode()))}
         counts.append(Counter(found | {"": len(text) // 10}))
     scored = zip(files, lexical.scores(query, counts), strict=True)
-    best = sorted(
-        scored, key=lambda pair: -pair[1] - IS_CODE * (not pair[0].endswith(_PROSE_OR_DATA))
-    )
+    best = sorted(scored, key=lambda pair: -pair[1] - IS_CODE * _is_code(pair[0]))
     return [path for path, _ in best[:FILES_BY_WORDS]]

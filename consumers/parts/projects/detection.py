@@ -5,7 +5,9 @@ import tomllib
 from contextlib import suppress
 from typing import Any
 
+from ....events.pinned import Environment
 from ....schemas.settings import GateSettings
+from ..environments import has_package
 from ..snapshots.tree import Tree
 from .protection import is_test_file
 
@@ -60,6 +62,16 @@ async def detect_gates(tree: Tree) -> dict[str, GateSettings]:
         ("security", "bandit" in pyproject or "id: bandit" in hooks, {"tool": "ruff-security"}),
     ]
     return {gate: GateSettings(**fields) for gate, present, fields in signs if present}
+
+
+def lacking_tools(gates: dict[str, GateSettings], environment: Environment) -> dict[str, str]:
+    """The gates that only read code, and whose tool this interpreter does not have."""
+    needs = {
+        name: gate.tool for name, gate in gates.items() if gate.tool in ("black", "flake8", "mypy")
+    }
+    return {
+        name: tool for name, tool in needs.items() if tool and not has_package(environment, tool)
+    }
 
 
 async def _text(tree: Tree, path: str) -> str:

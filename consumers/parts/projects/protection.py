@@ -12,7 +12,7 @@ from ..snapshots.working_tree import is_secret
 
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _TEST_CODE = re.compile(
-    r"(^|/)(tests?|testing|specs?|__tests__)/|(^|/)tests?[_.-]|[_.-](tests?|spec)\.\w+$"
+    r"(^|/)(tests?|__tests__)/|(^|/)tests?[_.-]|[_.-]tests?\.\w+$|[_.]spec\.(rb|[jt]sx?)$"
 )
 _STEERING = {
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
