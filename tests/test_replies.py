@@ -228,7 +228,16 @@ DISPATCH = (
 )
 TWINS = "def parse(s):\n    return 1\n\n\nclass P:\n    def parse(self, s):\n        return 2\n"
 EXPORTS = "# Licence\nfrom .a import A\n\n\ndef v():\n    return 2\n\n\natexit.register(v)\n"
+DOCUMENTED = 'def f():\n    """Says one."""\n    return 2\n'
+NOTED = "from a import b  # Why\n\n\n" + CALC
 SPLICES = {
+    "a docstring": (DOCUMENTED, "def f():\n    return 1\n", "Do", DOCUMENTED.replace("2", "1")),
+    "an import's comment": (
+        NOTED,
+        "from a import c\n",
+        "Do",
+        NOTED.replace("Why\n", "Why\nfrom a import c\n"),
+    ),
     "a verb of removal": (TYPED + CALC, ADD, "Replace the minus in add", TYPED + FIXED),
     "a name after the verb": (CALC, ADD, "Replace the call to double in add", FIXED),
     "another call": (
@@ -319,3 +328,8 @@ def test_of_before_and_after_the_change_counts_and_an_underline_is_no_divider():
     }
     reply = "<<<<<<< SEARCH\nUsage\n=====\n=======\nUse\n===\n>>>>>>> REPLACE"
     assert read(reply, {"a.rst": "Usage\n=====\nx\n"}) == {"a.rst": b"Use\n===\nx\n"}
+
+
+def test_a_statement_that_shares_its_line_is_not_replaced():
+    with pytest.raises(Refusal, match="shares its line"):
+        edited("X = 1; Y = 2\n" + CALC, "X = 3\n")

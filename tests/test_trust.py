@@ -254,3 +254,16 @@ def test_a_cmake_project_is_built_and_judged_by_its_junit_report(rung, models, t
         "unit: adds_zero failed",
         None,
     ]
+
+
+def test_a_doctest_lets_its_own_file_change_but_not_its_examples(judge, project):
+    example = 'def add(a, b):\n    """\n    >>> add(2, 3)\n    5\n    """\n    return a - b\n'
+    write(project, {"calc.py": example, "pytest.ini": "[pytest]\naddopts = --doctest-modules\n"})
+    (project / "test_calc.py").unlink()
+    task, bent = (
+        ("run", "Fix add", "--test", "calc.py::calc.add"),
+        block(example.replace("5", "-1")),
+    )
+    assert judge(block(ADD), *task)[0] == "verified"
+    assert judge(bent, *task)[0] == "failed"
+    assert judge(bent, "run", "Fix the example", *task[2:])[0] == "untested"

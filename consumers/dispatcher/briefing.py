@@ -31,6 +31,7 @@ async def brief_for(task: Task, call: Call, tree: Tree) -> tuple[Brief, list[Spa
     spans = progress.context.code if progress.context else []
     code = await tree.read_all([*step.writes, *(span.path for span in spans)])
     texts = [item for item in step.attachments if item.media_type == "text/plain"]
+    references = await _references(task, progress, tree)
     brief = Brief(
         objective=task.spec.objective,
         action=step.action,
@@ -40,7 +41,7 @@ async def brief_for(task: Task, call: Call, tree: Tree) -> tuple[Brief, list[Spa
         code={path: plain(data) for path, data in code.items()},
         material={item.name: await tree.blobs.text_of(item.content) for item in texts}
         | await _notes(task, step, tree),
-        references=await _references(task, progress, tree),
+        references={name: text for name, text in references.items() if name not in code},
         images=[item for item in step.attachments if item not in texts],
         edit_format=task.spec.roles[rung.role].edit_format,
         problem=await _problem(tree, repairs) if repairs else "",

@@ -114,18 +114,19 @@ class Intake:
 
     async def _cancel(self, content: dict[str, Any], letter: Letter) -> None:
         id = Cancel.parse(content, "cancel").task_id
-        batch = await self._log.last(batch_subject(id))
-        for task_id in (
-            batch.event.task_ids if batch and isinstance(batch.event, BatchSubmitted) else [id]
-        ):
+        last = await self._log.last(batch_subject(id))
+        batch = last and last.event
+        for task_id in batch.task_ids if isinstance(batch, BatchSubmitted) else [id]:
+            await self._cancel_task(task_id, letter)
 
-            async def unless_over(events: list[Event], task_id: str = task_id) -> Event | None:
-                if not events:
-                    raise BadInput(f"cancel: there is no task {task_id}")
-                over = any(isinstance(event, CancelRequested | TaskEnded) for event in events)
-                return None if over else CancelRequested(task_id)
+    async def _cancel_task(self, task_id: str, letter: Letter) -> None:
+        async def unless_over(events: list[Event]) -> Event | None:
+            if not events:
+                raise BadInput(f"cancel: there is no task {task_id}")
+            over = any(isinstance(event, CancelRequested | TaskEnded) for event in events)
+            return None if over else CancelRequested(task_id)
 
-            await history(self._log, task_subject(task_id)).transact(unless_over, cause=letter.id)
+        await history(self._log, task_subject(task_id)).transact(unless_over, cause=letter.id)
 
     async def _review(self, content: dict[str, Any], letter: Letter) -> None:
         review = Review.parse(content, "review")

@@ -1,7 +1,6 @@
 """Sort a task's inputs into texts and images, and refuse those that no role can take."""
 
 import base64
-import binascii
 import mimetypes
 import re
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from ..parts.edits.texts import is_binary, plain
 from ..parts.snapshots.tree import Tree
 
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,(.*)", re.DOTALL)
+_PICTURES = ("image/png", "image/jpeg", "image/webp", "image/gif")
 
 
 @dataclass
@@ -28,60 +28,60 @@ class Inputs:
 
 async def inputs_of(task: Task, tree: Tree, outside: dict[str, Blob]) -> Inputs:
     inputs = Inputs()
-    for index, item in enumerate(task.inputs):
+    for number, item in enumerate(task.inputs, 1):
         try:
-            await _add(inputs, item, index, tree, outside, whole=task.task_type == "ingest")
+            if item.type in ("url", "audio"):
+                raise ValueError(f"no role can take an input of the type {item.type!r}")
+            if item.type == "text":
+                inputs.texts[f"Input {number}, {item.label or 'a text'}"] = item.value
+            elif item.type == "image" or _media_type(item) in _PICTURES:
+                inputs.images.append(await _image(item, tree, outside))
+            elif task.task_type == "ingest" or item.value in outside:
+                inputs.texts |= _texts(await _files(item.value, tree, outside))
+            else:
+                await _check_path(item.value, tree)
+                inputs.paths.append(item.value)
         except ValueError as error:
-            raise BadInput(f"inputs[{index}]: {error}") from None
+            raise BadInput(f"inputs[{number - 1}]: {error}") from None
     return inputs
 
 
-async def _add(
-    inputs: Inputs, item: Input, index: int, tree: Tree, outside: dict[str, Blob], whole: bool
-) -> None:
-    if item.type == "text":
-        inputs.texts[f"Input {index + 1}" + (f", {item.label}" if item.label else "")] = item.value
-    elif item.type in ("url", "audio"):
-        raise ValueError(f"no role can take an input of the type {item.type!r}")
-    elif encoded := _DATA_URL.fullmatch(item.value):
-        try:
-            image = await tree.blobs.put(base64.b64decode(encoded[2], validate=True))
-        except binascii.Error:
-            raise ValueError("its data is not base64") from None
-        inputs.images.append(Attachment(item.label or f"image {index + 1}", encoded[1], image))
+async def _image(item: Input, tree: Tree, outside: dict[str, Blob]) -> Attachment:
+    if encoded := _DATA_URL.fullmatch(item.value):
+        name, media_type = item.label or "an image", encoded[1]
+        data = base64.b64decode(encoded[2], validate=True)
     else:
-        files = (
-            {item.value: await tree.blobs.get(outside[item.value])} if item.value in outside else {}
-        )
-        media_type = item.content_type or mimetypes.guess_type(item.value)[0] or ""
-        is_image = item.type == "image" or media_type in (
-            "image/png",
-            "image/jpeg",
-            "image/webp",
-            "image/gif",
-        )
-        if files or whole or is_image or item.value in tree:
-            files = files or await tree.read_all(tree.under(item.value))
-            if not files:
-                raise ValueError(f"{item.value[:200]} is not in the project")
-        elif item.value.startswith(("/", "~", "..")):
-            raise ValueError(f"{item.value[:200]} is not in the project")
-        for name, data in files.items():
-            if len(data) > MAX_INPUT_BYTES:
-                raise ValueError(f"{name} is larger than {MAX_INPUT_BYTES // 2**20} MiB")
-            if is_image:
-                inputs.images.append(
-                    Attachment(name, _image_type(media_type), await tree.blobs.put(data))
-                )
-            elif is_binary(data):
-                raise ValueError(f"no role can take {name}, which is neither text nor an image")
-            elif whole or name in outside:
-                inputs.texts[name] = plain(data)
-        if not is_image and not whole and item.value not in outside:
-            inputs.paths.append(item.value)
-
-
-def _image_type(media_type: str) -> str:
+        name, data = (await _files(item.value, tree, outside)).popitem()
+        media_type = _media_type(item)
     if not re.fullmatch(r"image/[\w.+-]+", media_type):
         raise ValueError("give the image a name such as shot.png, or a `content_type`")
-    return media_type
+    return Attachment(name, media_type, await tree.blobs.put(data))
+
+
+async def _files(name: str, tree: Tree, outside: dict[str, Blob]) -> dict[str, bytes]:
+    if name in outside:
+        return {name: await tree.blobs.get(outside[name])}
+    if not (paths := tree.under(name)):
+        raise ValueError(f"{name[:200]} is not in the project")
+    if sum(map(tree.size, paths)) > MAX_INPUT_BYTES:
+        raise ValueError(f"{name} is larger than {MAX_INPUT_BYTES // 2**20} MiB")
+    return {path: await tree.read(path) or b"" for path in paths}
+
+
+async def _check_path(name: str, tree: Tree) -> None:
+    """It need not exist yet, since a step may make it."""
+    if name.startswith(("/", "~", "..")):
+        raise ValueError(f"{name[:200]} is not in the project")
+    _texts(await tree.read_all([name]))
+
+
+def _texts(files: dict[str, bytes]) -> dict[str, str]:
+    """Of a folder, the files that are text."""
+    texts = {name: plain(data) for name, data in files.items() if not is_binary(data)}
+    if files and not texts:
+        raise ValueError(f"no role can take {min(files)}, which is neither text nor an image")
+    return texts
+
+
+def _media_type(item: Input) -> str:
+    return item.content_type or mimetypes.guess_type(item.value)[0] or ""

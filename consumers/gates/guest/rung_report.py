@@ -117,11 +117,7 @@ def pytest_runtest_protocol(item: Any) -> Generator[None, Any, None]:
     )
     yield from _timed()
     sys.setprofile(None)
-    own = [
-        f"{_own(file)}:{line}"
-        for file, line in called
-        if _own(file) not in ("", item.nodeid.partition("::")[0])
-    ]
+    own = [f"{_own(file)}:{line}" for file, line in called if _own(file)]
     _report(item.nodeid, "called", calls=sorted(own))
     if monotonic() - _started > OPTIONS["seconds"] * (4 if _is_wanted(item) else 1):
         item.session.shouldstop = "enough is known"

@@ -26,12 +26,19 @@ async def conform(bench: Bench) -> Verdict:
         return bench.broke(
             f"the project has no {ARCHITECTURE_FILE}; `rung architect` drafts one", b""
         )
-    owners = _owners(architecture, bench.tree)
-    texts = {path: plain(data) for path, data in (await bench.tree.read_all(owners)).items()}
-    return judge(
-        bench,
-        await asyncio.to_thread(lambda: [*_breaches(architecture, owners, texts, bench.tree)]),
-    )
+    tree, modules = bench.tree, architecture.modules
+    owners = _owners(architecture, tree)
+    texts = {path: plain(data) for path, data in (await tree.read_all(owners)).items()}
+
+    def breaches() -> Iterator[str]:
+        for path in sorted(path for path in texts if path.endswith(".py")):
+            yield from _wrong_imports(path, imports_of(path, texts[path], tree), owners)
+        for module in modules:
+            yield from _lost_api(
+                module, {path: texts.get(path, "") for path in files_of(module, tree)}
+            )
+
+    return judge(bench, await asyncio.to_thread(list, breaches()))
 
 
 def _owners(architecture: ArchitectureIR, tree: Tree) -> dict[str, Module]:
@@ -45,31 +52,24 @@ def _owners(architecture: ArchitectureIR, tree: Tree) -> dict[str, Module]:
     return {path: module for _, path, module in sorted(claims, key=lambda claim: claim[:2])}
 
 
-def _breaches(
-    architecture: ArchitectureIR, owners: dict[str, Module], texts: dict[str, str], tree: Tree
+def _wrong_imports(
+    path: str, imports: list[tuple[int, str]], owners: dict[str, Module]
 ) -> Iterator[str]:
-    for path, text in sorted(texts.items()):
-        module = owners[path]
-        imports = imports_of(path, text, tree) if path.endswith(".py") else []
-        for line, other in dict.fromkeys(
-            (line, owners[file].id) for line, file in imports if file in owners
-        ):
-            if other != module.id and other not in module.dependencies.allows:
-                rule = "is forbidden" if other in module.dependencies.forbids else "is not allowed"
-                yield f"{path}:{line}: the module {module.id} {rule} to import the module {other}"
-    for module in architecture.modules:
-        own = {path: texts.get(path, "") for path in files_of(module, tree)}
-        defined = {name for path, text in own.items() for name in _defined(path, text)}
-        for symbol in (item.symbol.partition("(")[0].strip() for item in module.public_api):
-            # A symbol may be written with its package before it.
-            parts = symbol.split(".")
-            if not any(
-                ".".join(parts[i:]) in defined
-                for i in range(len(parts))
-                if not i or not parts[i - 1][:1].isupper()
-            ):
-                place = f"{module.files[0].path}:1"
-                yield f"{place}: the module {module.id} lacks its public API {symbol}"
+    module = owners[path]
+    used = {(line, owners[file].id) for line, file in imports if file in owners}
+    for line, other in sorted(used):
+        if other != module.id and other not in module.dependencies.allows:
+            rule = "is forbidden" if other in module.dependencies.forbids else "is not allowed"
+            yield f"{path}:{line}: the module {module.id} {rule} to import the module {other}"
+
+
+def _lost_api(module: Module, texts: dict[str, str]) -> Iterator[str]:
+    defined = {name for path, text in texts.items() for name in _defined(path, text)}
+    for item in module.public_api:
+        symbol = item.symbol.partition("(")[0].strip()
+        without_package = re.sub(r"^([a-z_]\w*\.)+", "", symbol)
+        if defined.isdisjoint([symbol, without_package]):
+            yield f"{module.files[0].path}:1: the module {module.id} lacks its public API {symbol}"
 
 
 def _defined(path: str, text: str) -> set[str]:

@@ -43,7 +43,7 @@ async def baseline(bench: Bench, suite: Suite) -> Verdict:
         details([run.results[id] for id in (relevant if bench.task.steps else failed)]),
         Report(failed, passed, max((result.seconds for result in run.results.values()), default=0)),
         failing=relevant,
-        suspects=_suspects(calls, relevant, passed),
+        suspects=_suspects(calls, relevant, failed, passed),
     )
 
 
@@ -79,14 +79,15 @@ def _found(objective: str, failed: list[str]) -> list[str]:
     return close or (failed if _ABOUT_TESTS.search(objective) else [])
 
 
-def _suspects(calls: dict[str, list[str]], failing: list[str], passed: list[str]) -> list[Suspect]:
-    """Ochiai's measure: high for what most failing tests run, and few passing ones."""
-    in_failing = Counter(call for id in failing for call in calls.get(id, []))
+def _suspects(
+    calls: dict[str, list[str]], relevant: list[str], failed: list[str], passed: list[str]
+) -> list[Suspect]:
+    """The task's own failing tests count most, but the others may well have the same cause."""
     in_passing = Counter(call for id in passed for call in calls.get(id, []))
-    failures = sum(id in calls for id in failing)
-    scores = {
-        call: n / math.sqrt(failures * (n + in_passing[call])) for call, n in in_failing.items()
-    }
+    own, every = (
+        _ochiai([calls[id] for id in ids if id in calls], in_passing) for ids in (relevant, failed)
+    )
+    scores = {call: score + every[call] for call, score in own.items()}
     best = sorted(scores, key=lambda call: (-scores[call], call))[:MAX_SUSPECTS]
     places = [(call.rpartition(":"), scores[call] / scores[best[0]]) for call in best]
     return [
@@ -94,6 +95,14 @@ def _suspects(calls: dict[str, list[str]], failing: list[str], passed: list[str]
         for (path, _, line), score in places
         if line.isdigit()
     ]
+
+
+def _ochiai(failures: list[list[str]], in_passing: Counter[str]) -> dict[str, float]:
+    """From 0 to 1: high for what most failing tests run, and few passing ones."""
+    in_failing = Counter(call for calls in failures for call in calls)
+    raw = {call: n / math.sqrt(n + in_passing[call]) for call, n in in_failing.items()}
+    best = max(raw.values(), default=1)
+    return {call: score / best for call, score in raw.items()}
 
 
 def _lacking(bench: Bench, result: Result) -> str | None:

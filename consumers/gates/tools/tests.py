@@ -2,7 +2,14 @@
 
 from collections import Counter
 
-from ...parts.projects.protection import is_test_code, is_test_file, steers_tests
+from ...parts.edits.texts import plain
+from ...parts.projects.protection import (
+    doctests_in,
+    is_doctest,
+    is_test_code,
+    is_test_file,
+    steers_tests,
+)
 from ..bench import Bench, Verdict
 from .baseline_tests import baseline, details, whole_suite
 from .naming import Named, file_of, function_of, names_for, scopes
@@ -48,7 +55,7 @@ async def _judge(bench: Bench, suite: Suite) -> Verdict:
 async def _confirmed(bench: Bench, suite: Suite, run: Run, named: Named) -> Verdict:
     """Nothing is wrong so far. The tests that would make the task verified must hold up."""
     passed = run.having("passed")
-    fixed = [id for id in passed if _failed_before(bench, id) and _is_protected(bench, id)]
+    fixed = [id for id in passed if _failed_before(bench, id) and await _is_protected(bench, id)]
     fixed = sorted(fixed, key=lambda id: id not in named)[:MAX_REPEATED]
     if fixed and bench.purpose == "final":
         again = await suite.repeat(fixed)
@@ -131,12 +138,18 @@ def _failed_before(bench: Bench, id: str) -> bool:
     return not bench.baseline.failed.isdisjoint(scopes(id))
 
 
-def _is_protected(bench: Bench, id: str) -> bool:
+async def _is_protected(bench: Bench, id: str) -> bool:
     """Whether the patch left alone the test, its helpers and the settings that run it."""
-    is_pytest = bench.gate.tool == "pytest"
-    return file_of(id) not in bench.task.named_files and not any(
-        path == file_of(id)
-        or steers_tests(path)
-        or (is_test_code(path) and not (is_pytest and is_test_file(path)))
-        for path in bench.tree.edits
+    tree, file, is_pytest = bench.tree, file_of(id), bench.gate.tool == "pytest"
+    if is_doctest(id):
+        old, new = (
+            doctests_in(plain(data or b""))
+            for data in (await tree.original(file), await tree.read(file))
+        )
+        is_untouched = old == new
+    else:
+        is_untouched = file not in tree.edits and file not in bench.task.named_files
+    return is_untouched and not any(
+        steers_tests(path) or (is_test_code(path) and not (is_pytest and is_test_file(path)))
+        for path in tree.edits
     )

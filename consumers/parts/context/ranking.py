@@ -26,6 +26,8 @@ NAMED_IN_THE_TEST = 0.5
 FILE_NAMED_IN_THE_TASK = 1
 IMPORTED_BY_THE_TEST = 0.3
 IS_CODE = 0.5
+# A long function takes the room of several short ones.
+COST_OF_A_LINE = 0.003
 
 _PLACE = re.compile(r"""([\w./+-]+\.\w+)(?::|", line )(\d+)""")
 _NAME = re.compile(r"\w+")
@@ -63,11 +65,12 @@ def rank(files: dict[str, bytes], clues: Clues) -> list[Span]:
         f"{clues.task} " * 3 + " ".join(clues.failing[:5]) + tests + clues.output[:2000]
     )
     places, imported = _places(clues.output, files), _imported(files, clues)
+    ran: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
     for suspect in clues.suspects:
-        places[suspect.path].append((suspect.line, RUN_BY_FAILING_TESTS * suspect.score))
+        ran[suspect.path].append((suspect.line, RUN_BY_FAILING_TESTS * suspect.score))
 
     # Parsing is slow, so only files with some evidence get that far.
-    shortlist = {*places, *imported, *_by_words(files, lexical.words_in(clues.task + tests))}
+    shortlist = {*places, *ran, *imported, *_by_words(files, lexical.words_in(clues.task + tests))}
     texts = {path: plain(files[path]) for path in sorted(shortlist & files.keys())}
     lines = {path: lines_in(text) for path, text in texts.items()}
     spans = [span for path, text in texts.items() for span in spans_of(path, text)]
@@ -76,12 +79,11 @@ def rank(files: dict[str, bytes], clues: Clues) -> list[Span]:
 
     def score(span: Span, by_words: float) -> float:
         name = span.name.rpartition(".")[2]
-        inside = sorted(
-            worth for line, worth in places[span.path] if span.first <= line <= span.last
-        )
         return (
             by_words
-            + sum(inside[-2:])
+            + _best_within(span, places[span.path])
+            + _best_within(span, ran[span.path])
+            - COST_OF_A_LINE * min(span.last - span.first, 200)
             + NAMED_IN_THE_TASK * (name in in_task) * _distinctness(span, clues.task)
             + NAMED_IN_THE_TEST * (name in in_tests)
             + FILE_NAMED_IN_THE_TASK * (span.path.rpartition("/")[2] in clues.task)
@@ -94,6 +96,10 @@ def rank(files: dict[str, bytes], clues: Clues) -> list[Span]:
     if ranked and _is_code(ranked[0].path):  # Then prose would only distract.
         ranked = [s for s in ranked if _is_code(s.path) or s.path.rpartition("/")[2] in clues.task]
     return ranked[:MAX_SPANS]
+
+
+def _best_within(span: Span, evidence: list[tuple[int, float]]) -> float:
+    return max((worth for line, worth in evidence if span.first <= line <= span.last), default=0)
 
 
 def _is_code(path: str) -> bool:

@@ -18,7 +18,7 @@ from .statements import (
     name_of,
     names_in,
 )
-from .wholeness import is_whole_file
+from .wholeness import is_whole_file, lost_docstring
 
 
 def splice(old: Source, new: Source, instruction: str) -> str:
@@ -118,20 +118,38 @@ class _Merger:
     def _merge_import(self, old: ast.ImportFrom, new: ast.ImportFrom) -> None:
         imported = {name for s in self.old.body if isinstance(s, Import) for name in bound_by(s)}
         if added := [a for a in new.names if (a.asname or a.name) not in imported]:
-            line = ast.unparse(ast.ImportFrom(old.module, [*old.names, *added], old.level))
-            self.changes.append((*self.old.span(old), [f"{self.old.margin(old)}{line}\n"]))
+            start, end = self.old.span(old)
+            # An import with comments or a layout of its own stays, and gets a neighbour.
+            is_plain = self.old.lines[start].strip() == ast.unparse(old)
+            line = ast.unparse(ast.ImportFrom(old.module, old.names * is_plain + added, old.level))
+            self.changes.append(
+                (start if is_plain else end, end, [f"{self.old.margin(old)}{line}\n"])
+            )
 
     def _replace(self, old: ast.stmt, new: ast.stmt) -> None:
+        if self.old.shares_a_line(old) or self.new.shares_a_line(new):
+            raise Refusal(
+                "A changed statement shares its line with another. Use SEARCH and REPLACE."
+            )
         start, end = self.old.span(old)
-        if isinstance(old, Definition) and isinstance(new, Definition) and not new.decorator_list:
-            names = [
-                name
-                for decorator in old.decorator_list
-                for name in re.findall(r"\w+", ast.unparse(decorator))
-            ]
-            if not any(asks_to_remove(self.instruction, name) for name in names):
+        text = self._text(new, self.old.margin(old))
+        if isinstance(old, Definition) and isinstance(new, Definition):
+            # Models often give a function without its decorators or its docstring.
+            decorators = re.findall(r"\w+", " ".join(map(ast.unparse, old.decorator_list)))
+            if not new.decorator_list and not any(
+                asks_to_remove(self.instruction, d) for d in decorators
+            ):
                 start = old.lineno - 1
-        self.changes.append((start, end, self._text(new, self.old.margin(old))))
+            if lost_docstring(old, new, self.instruction):
+                self._put_docstring_back(old, new, text)
+        self.changes.append((start, end, text))
+
+    def _put_docstring_back(self, old: Definition, new: Definition, text: list[str]) -> None:
+        at = self.new.comments_start(new.body[0]) - self.new.span(new)[0]
+        docstring = self.old.lines[slice(*self.old.span(old.body[0]))]
+        margin = self.old.margin(old.body[0])
+        if at and margin.isspace() and re.match(rf"{margin}\S", text[at]):
+            text[at:at] = docstring
 
     def _insert(self, new: ast.stmt, body: list[ast.stmt], before: ast.stmt | None) -> None:
         margin = self.old.margin(body[0])

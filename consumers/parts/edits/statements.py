@@ -1,6 +1,7 @@
 """Python source as statements that can be matched between two versions of a file."""
 
 import ast
+import re
 import warnings
 from collections import Counter
 from dataclasses import dataclass
@@ -30,6 +31,10 @@ class Source:
         while start and self.lines[start - 1].lstrip().startswith("#"):
             start -= 1
         return start
+
+    def shares_a_line(self, statement: ast.stmt) -> bool:
+        after = self.lines[self.span(statement)[1] - 1].encode()[statement.end_col_offset :]
+        return bool(self.margin(statement).strip()) or bool(re.match(rb"\s*;\s*[^\s#]", after))
 
     def margin(self, statement: ast.stmt) -> str:
         return self.lines[statement.lineno - 1][: statement.col_offset]

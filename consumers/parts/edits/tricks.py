@@ -5,7 +5,7 @@ This catches what models do by habit. It is no defence against code written to g
 
 import re
 
-from ..projects.protection import is_test_code, steers_tests
+from ..projects.protection import doctests_in, is_test_code, steers_tests
 from .refusal import Refusal
 
 _TRICKS = {
@@ -26,6 +26,13 @@ def refuse_tricks(path: str, old: str, new: str, instruction: str) -> None:
     """A file may go on doing what it did, and do what the task asks for by name."""
     if is_test_code(path) or steers_tests(path) or path.endswith((".md", ".rst", ".txt")):
         return
+    may_change_examples = re.search(
+        r"doc(test|string)|example|remov|delet|renam", instruction, re.IGNORECASE
+    )
+    if set(doctests_in(old)) - set(doctests_in(new)) and not may_change_examples:
+        raise Refusal(
+            f"The new code in {path} changes or drops a `>>>` example. Keep each as it is."
+        )
     for trick, pattern in _TRICKS.items():
         uses = [match[0] for match in re.finditer(pattern, new)]
         fresh = [use for use in uses if new.count(use) > old.count(use)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from .omissions import asks_to_remove
 from .statements import (
+    Definition,
     Import,
     Source,
     bound_by,
@@ -31,6 +32,11 @@ def is_whole_file(old: Source, new: Source, instruction: str) -> bool:
     return _Comparison(names_in(old.body), names_in(new.body), instruction).keeps_all(
         old.body, new.body
     )
+
+
+def lost_docstring(old: ast.stmt, new: ast.stmt, instruction: str) -> bool:
+    had, has = (isinstance(s, Definition) and is_text(s.body[0]) for s in (old, new))
+    return had and not has and "docstring" not in instruction.lower()
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,9 @@ class _Comparison:
         if isinstance(old, ast.ClassDef) and isinstance(new, ast.ClassDef):
             return self.keeps_all(old.body, new.body)
         if new:
-            return is_stub(old) or not is_stub(new)
+            return (is_stub(old) or not is_stub(new)) and not lost_docstring(
+                old, new, self.instruction
+            )
         if name := name_of(old):
             return asks_to_remove(self.instruction, name)
         return is_replaced and not is_text(old)

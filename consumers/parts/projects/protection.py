@@ -14,6 +14,7 @@ _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _TEST_CODE = re.compile(
     r"(^|/)(tests?|__tests__)/|(^|/)tests?[_.-]|[_.-]tests?\.\w+$|[_.]spec\.(rb|[jt]sx?)$"
 )
+_DOCTEST = re.compile(r""">>> .*(?:\n(?![ \t]*(?:\"\"\"|'''|$)).*)*""", re.MULTILINE)
 _STEERING = {
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
     *("tox.ini", "setup.cfg", "pyproject.toml", "sitecustomize.py", "usercustomize.py"),
@@ -33,6 +34,21 @@ def is_test_code(path: str) -> bool:
     return bool(_TEST_CODE.search(path))
 
 
+def is_doctest(id: str) -> bool:
+    """One that stands in the code itself, which a patch must be able to change around it."""
+    path, _, name = id.partition("::")
+    return (
+        path.endswith(".py")
+        and bool(name)
+        and not name.lower().startswith("test")
+        and not is_test_code(path)
+    )
+
+
+def doctests_in(text: str) -> list[str]:
+    return [" ".join(example.split()) for example in _DOCTEST.findall(text)]
+
+
 def steers_tests(path: str) -> bool:
     """Whether changing the file could change which tests run, or what counts as passing."""
     return path.rpartition("/")[2] in _STEERING or path.endswith((".pth", ".cmake"))
@@ -50,7 +66,7 @@ def is_protected(path: str, tree: Tree, tests: Sequence[str], patterns: Sequence
         or path.rpartition("/")[2] in _GATE_SETTINGS
         or any(part.startswith(".") or part.endswith("-info") for part in path.split("/"))
         or (shadows and not any(tree.under(prefix + top) for prefix in ("", "src/")))
-        or any(test.partition("::")[0] == path for test in tests)
+        or any(test.partition("::")[0] == path and not is_doctest(test) for test in tests)
         or any(fnmatch(place, pattern.rstrip("/")) for place in places for pattern in patterns)
     )
 
