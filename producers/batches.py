@@ -34,6 +34,8 @@ class Draft:
         draft, lines = cls(), read_lines(path)
         if not 0 < len(lines) <= MAX_BATCH_TASKS:
             raise BadInput(f"{path}: a batch has 1 to {MAX_BATCH_TASKS:,} tasks, one a line")
+        if lines[0][1].lstrip().startswith(b"["):
+            raise BadInput(f"{path}: this is a JSON list", fix="put one task on each line")
         for number, line in lines:
             try:
                 fields = anchored(parse_json(line, ""), path)

@@ -91,7 +91,8 @@ def parse_toml(data: bytes, source: str) -> dict[str, Any]:
     except RecursionError:
         raise BadInput(f"{source}: {_TOO_DEEP}") from None
     except ValueError as error:
-        raise BadInput(f"{source}: not valid TOML: {error}") from None
+        advice = _advice(data[:100_000].decode(errors="replace"), "")
+        raise BadInput(f"{source}: not valid TOML: {error}", advice) from None
 
 
 def read_lines(path: Path) -> list[tuple[int, bytes]]:

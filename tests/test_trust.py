@@ -7,7 +7,21 @@ from pathlib import Path
 
 import psutil
 import pytest
-from samples import CALC, FIX_ADD, FIXED, RIGHT, TEST_CALC, WRONG, block, commit_all, git, write
+from samples import (
+    CALC,
+    FIX_ADD,
+    FIXED,
+    PYTEST,
+    RIGHT,
+    TEST_CALC,
+    WRONG,
+    block,
+    commit_all,
+    git,
+    make_venv,
+    write,
+)
+from scripted import Say
 
 FIND_ADD = ("run", "Fix add", "--test", "test_calc.py")
 ADD = "def add(a, b):\n    return a + b\n"
@@ -267,3 +281,25 @@ def test_a_doctest_lets_its_own_file_change_but_not_its_examples(judge, project)
     assert judge(block(ADD), *task)[0] == "verified"
     assert judge(bent, *task)[0] == "failed"
     assert judge(bent, "run", "Fix the example", *task[2:])[0] == "untested"
+
+
+def test_it_is_a_failure_if_no_test_ran(judge, project):
+    write(project, {"pytest.ini": "[pytest]\naddopts = -k nothing\n"})
+    outcome, verdicts = judge(RIGHT, *FIX_ADD[:-2])
+    assert (outcome, verdicts["unit"]) == ("failed", "failed: no test ran")
+
+
+def test_a_virtualenv_in_the_home_is_seen_and_nothing_else_of_the_home(
+    judge, rung, project, tmp_path
+):
+    home = write(tmp_path / "user", {".virtualenvs/notes.txt": "", ".ssh/id": ""})
+    write(make_venv(home / ".virtualenvs/calc", *PYTEST), {"only_here.py": ""})
+    rung.env |= {"HOME": str(home), "VIRTUAL_ENV": str(home / ".virtualenvs/calc")}
+    blind = f"import only_here, os\n\nassert os.listdir('{home}') + os.listdir('{home}/.virtualenvs') == ['.virtualenvs', 'calc']\n"
+    write(project, {"test_calc.py": blind + TEST_CALC})
+    assert judge(RIGHT)[0] == "verified"
+
+
+def test_partial_text_before_an_error_in_the_stream_is_never_applied(judge):
+    assert judge(Say(RIGHT, error_in_stream=True))[0] == "environment"
+    assert (judge.result["patch"], "out of memory" in judge.result["reason"]) == (None, True)

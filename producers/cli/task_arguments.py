@@ -55,7 +55,7 @@ def task_from(
 
 
 def read_any(file: Path) -> Schema:
-    if file.suffix == ".toml":
+    if file.suffix.lower() == ".toml":
         return parse_settings(read_bytes(file), str(file))
     document = parse_any(read_document(file), str(file))
     if isinstance(document, ShortTask):

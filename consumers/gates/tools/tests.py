@@ -49,6 +49,9 @@ async def _judge(bench: Bench, suite: Suite) -> Verdict:
         return _judge_draft(bench, wrong)
     if wrong and not (suite.can_select and await _were_flaky_before(bench, wrong, named)):
         return _failed(wrong)
+    did_run = any(not bench.tree.under(id) for id in [*run.having("passed"), *run.having("failed")])
+    if bench.purpose == "final" and not did_run and any(map(is_test_file, bench.tree.paths)):
+        return Verdict("failed", "no test ran", details([*run.results.values()]))
     return await _confirmed(bench, suite, run, named)
 
 
@@ -71,7 +74,7 @@ async def _confirmed(bench: Bench, suite: Suite, run: Run, named: Named) -> Verd
         fixed = [id for id in fixed if id not in flaky]
     # If none was named or fixed, the next attempt may want to know what still fails.
     still = [] if named or fixed else [run.results[id] for id in run.having("failed")]
-    summary = f"{len(passed)} passed" if passed else "no test ran"
+    summary = f"{len(passed)} passed" if passed else "there is no test to pass"
     return Verdict(
         "passed", summary, details(still), fixed=fixed, failing=[result.id for result in still]
     )
