@@ -58,10 +58,12 @@ class Dispatcher:
             del self._tasks[subject]
 
     async def _next_event(self, task: Task | None) -> Event | None:
-        if not task or not (decision := decide(task)):
+        if not task:
             return None
-        logger.info("%s", decision, extra={"task_id": task.spec.task_id})
         try:
+            if not (decision := decide(task)):
+                return None
+            logger.info("%s", decision, extra={"task_id": task.spec.task_id})
             return await enact(task, decision, self._log.blobs)
         except Exception as error:
             # One task must not hold up the others.
