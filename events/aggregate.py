@@ -1,5 +1,6 @@
 """The write side of the log: load, decide, append, and on a conflict do it again."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
@@ -8,6 +9,8 @@ from .envelope import Record
 from .log import Log
 from .stream import Conflict
 
+MAX_KEPT = 1024
+
 State = TypeVar("State")
 
 
@@ -15,24 +18,31 @@ class Aggregate(Generic[State]):
     """One subject's events, folded into a state."""
 
     def __init__(
-        self, log: Log, subject: str, initial: State, evolve: Callable[[State, Event], State]
+        self, log: Log, subject: str, initial: State, evolve: Callable[[State, Record], State]
     ) -> None:
         self.state = initial
         self.last: Record | None = None
         self._log = log
         self._subject = subject
         self._evolve = evolve
+        self._turn = asyncio.Lock()
+        # What a follower of the log has seen. It waits here, since a decision may be under way.
+        self._news: list[Record] = []
+        self._is_followed = False
 
     @property
     def seq(self) -> int:
         return self.last.seq if self.last else 0
 
-    async def refresh(self) -> list[Record]:
-        """Catch up, and return what was new."""
-        records = await self._log.read(self._subject, after=self.seq)
-        for record in records:
-            self._apply(record)
-        return records
+    def see(self, record: Record) -> None:
+        """Once it is told of one event, it must be told of all later ones."""
+        self._news.append(record)
+        self._is_followed = True
+
+    async def refresh(self) -> State:
+        async with self._turn:
+            await self._catch_up()
+        return self.state
 
     async def transact(
         self, decide: Callable[[State], Awaitable[Event | None]], cause: str | None = None
@@ -41,21 +51,55 @@ class Aggregate(Generic[State]):
 
         Each event is decided on exactly the events that precede it, which is what replay checks.
         """
-        await self.refresh()
-        while (event := await decide(self.state)) is not None:
-            try:
+        async with self._turn:
+            await self._catch_up()
+            while (event := await decide(self.state)) is not None:
                 because = cause or (self.last.id if self.last else None)
-                self._apply(
-                    await self._log.append(self._subject, event, expected=self.seq, cause=because)
-                )
-            except Conflict:
-                await self.refresh()
+                try:
+                    self._apply(
+                        await self._log.append(
+                            self._subject, event, expected=self.seq, cause=because
+                        )
+                    )
+                except Conflict:
+                    await self._read()
+
+    async def _catch_up(self) -> None:
+        if not self._is_followed:
+            await self._read()
+        while self._news:
+            if self._news[0].previous == self.seq:
+                self._apply(self._news[0])
+            elif self._news[0].seq > self.seq:
+                await self._read()
+            del self._news[0]
+
+    async def _read(self) -> None:
+        for record in await self._log.read(self._subject, after=self.seq):
+            self._apply(record)
 
     def _apply(self, record: Record) -> None:
-        self.state = self._evolve(self.state, record.event)
+        self.state = self._evolve(self.state, record)
         self.last = record
 
 
-def history(log: Log, subject: str) -> Aggregate[list[Event]]:
-    """An aggregate whose state is its events."""
-    return Aggregate(log, subject, [], lambda events, event: [*events, event])
+class Aggregates(Generic[State]):
+    """Those that a follower of the log used last, kept up to date without reading them again."""
+
+    def __init__(self, make: Callable[[str], Aggregate[State]]) -> None:
+        self._make = make
+        self._kept: dict[str, Aggregate[State]] = {}
+
+    def get(self, subject: str) -> Aggregate[State]:
+        aggregate = self._kept[subject] = self._kept.pop(subject, None) or self._make(subject)
+        if len(self._kept) > MAX_KEPT:
+            del self._kept[next(iter(self._kept))]
+        return aggregate
+
+    def drop(self, subject: str) -> None:
+        self._kept.pop(subject, None)
+
+
+def history(log: Log, subject: str) -> Aggregate[list[Record]]:
+    """An aggregate whose state is its records."""
+    return Aggregate(log, subject, [], lambda records, record: [*records, record])

@@ -1,8 +1,8 @@
 """What all events have in common, and the three kinds that the scheduler can tell apart."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 
 class Blob(Struct, frozen=True):
@@ -26,17 +26,56 @@ class TaskEvent(Event, frozen=True):
     task_id: str
 
 
-class WorkRequest(TaskEvent, frozen=True):
-    """Asks for work. `pool` names the slots that it competes for."""
+# A check, a call to a model that the host runs itself, or a call to a server.
+Kind = Literal["gates", "local", "url"]
+# How far a call got that gave no answer.
+Spent = Literal["nothing", "request", "all"]
+# The requests and tokens that a call is charged in the end. None is all that it reserved.
+Cost = tuple[int, int | None]
 
+COSTS: dict[Spent, Cost] = {"nothing": (0, 0), "request": (1, 0), "all": (1, None)}
+
+
+class Need(Struct, frozen=True, omit_defaults=True):
+    """What a host must have for a piece of work."""
+
+    kind: Kind
+    # The interpreter, the model's file or repository, or the server's address.
+    place: str
+    role: str = ""
+    # The fingerprint of the interpreter's packages.
+    packages: str = ""
+    gpu: bool = False
+    api_key_env: str = ""
+    # The only machine from which the address leads to the right server.
+    machine: str = ""
+
+    @property
+    def key(self) -> str:
+        return repr(structs.astuple(self))
+
+
+class WorkRequest(TaskEvent, frozen=True):
     work_id: str
-    pool: str
-    priority: str
+    need: Need
     rung: int
+
+    @property
+    def tokens(self) -> int:
+        """The most that the work can use."""
+        return 0
 
 
 class WorkResult(TaskEvent, frozen=True):
+    """`lease` is the sequence of the assignment under which `host` did the work."""
+
     work_id: str
+    lease: int = 0
+    host: str = ""
+
+    @property
+    def cost(self) -> Cost:
+        return COSTS["all"]
 
     @property
     def part(self) -> str:

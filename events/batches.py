@@ -1,5 +1,6 @@
 """Batches of tasks, and what people think of patches."""
 
+from datetime import datetime
 from typing import Literal
 
 from .base import Event, TaskEvent
@@ -12,6 +13,38 @@ class BatchSubmitted(Event, frozen=True, kw_only=True):
 
     batch_id: str
     task_ids: list[str]
+
+
+class BatchPaused(Event, frozen=True):
+    """Its work that runs goes on, and no more starts."""
+
+    TYPE = "rung.batch.paused.v1"
+
+    batch_id: str
+
+
+class BatchResumed(Event, frozen=True):
+    TYPE = "rung.batch.resumed.v1"
+
+    batch_id: str
+
+
+class BatchLimited(Event, frozen=True):
+    """These replace the limits that the batch had."""
+
+    TYPE = "rung.batch.limited.v1"
+
+    batch_id: str
+    deadline: datetime | None = None
+    max_tokens: int | None = None
+
+
+class BatchFinished(Event, frozen=True):
+    """Every task of a batch has ended. After a retry, it finishes again."""
+
+    TYPE = "rung.batch.finished.v1"
+
+    batch_id: str
 
 
 class ReviewGiven(TaskEvent, frozen=True, kw_only=True):

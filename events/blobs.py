@@ -11,6 +11,10 @@ from .stream import Conflict, Layout, Stream
 
 BLOBS = Layout("RUNG_BLOBS", "rung.blob")
 
+# Whoever keeps the blobs that `rung gc` has moved out of the stream answers here.
+ARCHIVE_PREFIX = "rung.archive"
+ARCHIVE_PATIENCE_S = 60
+
 CHUNK_BYTES = 512 * 2**10
 INLINE_BYTES = 16 * 2**10
 CACHE_BYTES = 32 * 2**20
@@ -21,32 +25,32 @@ def address(data: bytes) -> Blob:
 
 
 class Blobs:
-    def __init__(self, connection: Connection) -> None:
+    """Blobs on a named shelf are never archived, and clients cannot put any there."""
+
+    def __init__(self, connection: Connection, shelf: str = "") -> None:
+        self._connection = connection
+        self._shelf = f"{shelf}." if shelf else ""
         self._stream = Stream(connection, BLOBS)
         self._recent: dict[Blob, bytes] = {}
         self._recent_bytes = 0
 
     async def put(self, data: bytes) -> Blob:
         blob = address(data)
-        chunks = _chunks(blob)
+        chunks = [] if blob in self._recent else chunks_of(blob)
         # Chunks are written in order, so the last one proves that all are there.
-        if blob not in self._recent and chunks and not await self._stream.last(chunks[-1]):
+        is_there = len(chunks) > 1 and await self._stream.only(self._shelf + chunks[-1])
+        if not is_there:
             for index, subject in enumerate(chunks):
                 chunk = data[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
                 with suppress(Conflict):
-                    await self._stream.write(subject, chunk, {}, expected=0)
+                    await self._stream.write(self._shelf + subject, chunk, {}, expected=0)
         self._remember(blob, data)
         return blob
 
     async def get(self, blob: Blob) -> bytes:
         data = self._recent.get(blob)
         if data is None:
-            parts: list[bytes] = []
-            for subject in _chunks(blob):
-                if not (chunk := await self._stream.last(subject)):
-                    raise Unavailable(f"blob {blob.sha256} is missing from the store")
-                parts.append(chunk.body)
-            data = b"".join(parts)
+            data = b"".join([await self._chunk(subject) for subject in chunks_of(blob)])
             if address(data) != blob:
                 raise Unavailable(f"blob {blob.sha256} is damaged: its bytes have another hash")
         self._remember(blob, data)
@@ -65,6 +69,16 @@ class Blobs:
     async def text_of(self, text: Text) -> str:
         return (await self.bytes_of(text)).decode(errors="replace")
 
+    async def _chunk(self, subject: str) -> bytes:
+        if stored := await self._stream.only(self._shelf + subject):
+            return stored.body
+        if not self._shelf:
+            asked = f"{ARCHIVE_PREFIX}.{subject}"
+            answer = await self._connection.request(asked, b"", patience_s=ARCHIVE_PATIENCE_S)
+            if answer.data:
+                return answer.data
+        raise Unavailable(f"blob {subject[:64]} is missing from the store and its archive")
+
     def _remember(self, blob: Blob, data: bytes) -> None:
         if self._recent.pop(blob, None) is None:
             self._recent_bytes += blob.size
@@ -73,7 +87,7 @@ class Blobs:
             self._recent_bytes -= len(self._recent.pop(next(iter(self._recent))))
 
 
-def _chunks(blob: Blob) -> list[str]:
+def chunks_of(blob: Blob) -> list[str]:
     # A client can name a blob, and its name becomes part of a subject.
     if not re.fullmatch(r"[0-9a-f]{64}", blob.sha256) or not 0 <= blob.size <= 2**36:
         raise Unavailable(f"{blob.sha256[:80]!r} is not the address of a blob")

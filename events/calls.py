@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from .base import Blob, TaskEvent, Text, WorkRequest, WorkResult
+from .base import COSTS, Blob, Cost, Spent, TaskEvent, Text, WorkRequest, WorkResult
 from .pinned import Attachment
 
 Cause = Literal["model", "environment", "input"]
@@ -16,8 +16,16 @@ class Message(Struct, frozen=True):
     images: list[Attachment] = []
 
 
+class Delta(Struct, frozen=True, omit_defaults=True):
+    """A message, in pieces: new text, or the start and end of lines in the task's last prompt."""
+
+    role: Literal["system", "user", "assistant"]
+    pieces: list[str | tuple[int, int]]
+    images: list[Attachment] = []
+
+
 class StepDispatched(WorkRequest, frozen=True, kw_only=True):
-    """An attempt begins. `prompt` holds its messages as JSON, which fresh samples share."""
+    """An attempt begins. A long `prompt` is a blob that holds the same as JSON."""
 
     TYPE = "rung.step.dispatched.v1"
 
@@ -25,7 +33,7 @@ class StepDispatched(WorkRequest, frozen=True, kw_only=True):
     attempt: int
     role: str
     repairs: int | None
-    prompt: Blob
+    prompt: list[Delta] | Blob
     prompt_tokens: int
     dropped: list[str]
     # The JSON Schema that the reply is constrained to.
@@ -34,6 +42,10 @@ class StepDispatched(WorkRequest, frozen=True, kw_only=True):
     temperature: float
     seed: int
     timeout_s: int | None
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.max_tokens
 
 
 class ModelLoaded(TaskEvent, frozen=True, kw_only=True):
@@ -60,8 +72,11 @@ class LlmResponded(WorkResult, frozen=True, kw_only=True):
     input_tokens: int
     output_tokens: int
     estimated: bool = False
-    host: str
     duration_s: float
+
+    @property
+    def cost(self) -> Cost:
+        return 1, self.input_tokens + self.output_tokens
 
 
 class LlmFailed(WorkResult, frozen=True, kw_only=True):
@@ -71,5 +86,9 @@ class LlmFailed(WorkResult, frozen=True, kw_only=True):
 
     cause: Cause
     reason: str
-    host: str
+    spent: Spent = "all"
     duration_s: float
+
+    @property
+    def cost(self) -> Cost:
+        return COSTS[self.spent]

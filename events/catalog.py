@@ -1,11 +1,14 @@
 """Every event type. A new type is one class and one line here."""
 
+import logging
 from typing import Any
 
 import msgspec
 
-from . import batches, calls, gates, planning, scheduling, task, training
+from . import batches, calls, gates, hosts, planning, scheduling, task, training
 from .base import Event
+
+logger = logging.getLogger(__name__)
 
 TYPES: dict[str, type[Event]] = {
     kind.TYPE: kind
@@ -28,9 +31,19 @@ TYPES: dict[str, type[Event]] = {
         task.StepFinished,
         task.TaskEnded,
         batches.BatchSubmitted,
+        batches.BatchPaused,
+        batches.BatchResumed,
+        batches.BatchLimited,
+        batches.BatchFinished,
         batches.ReviewGiven,
+        hosts.HostJoined,
+        hosts.HostLeft,
+        hosts.HostDrained,
+        scheduling.LimitsSet,
         scheduling.WorkAssigned,
         scheduling.LeasesExpired,
+        scheduling.WorkDeferred,
+        scheduling.WorkRefused,
         training.CheckpointSaved,
         training.EvaluationFinished,
     )
@@ -43,7 +56,13 @@ class Unknown(Event, frozen=True):
     data: Any
 
 
+_DECODERS = {name: msgspec.json.Decoder(kind) for name, kind in TYPES.items()}
+
+
 def decode(type_name: str, body: bytes) -> Event:
-    if kind := TYPES.get(type_name):
-        return msgspec.json.decode(body, type=kind)
+    if decoder := _DECODERS.get(type_name):
+        try:
+            return decoder.decode(body)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            logger.error("passing over a malformed %s: %s", type_name, error)
     return Unknown(body.decode(errors="replace"))

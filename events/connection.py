@@ -1,77 +1,163 @@
 """A connection to NATS that outlasts a restart of the server."""
 
 import asyncio
+import base64
+import itertools
 import logging
 import math
+import re
+import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from urllib.parse import urlsplit
+from typing import Any
 
 import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from ..schemas.errors import Unavailable
+from ..schemas.errors import BadInput, Unavailable
 
 logger = logging.getLogger(__name__)
 
 REQUEST_TIMEOUT_S = 5
 CONNECT_TIMEOUT_S = 10
 RETRY_WAIT_S = 0.2
+# A cable that was pulled shows only in unanswered pings.
+PING_EVERY_S = 3
+
+_HEADER = re.compile(r"([^\s:]+): *(.*)\r\n")
 
 
-@dataclass(frozen=True)
+def parse_headers(raw: bytes) -> dict[str, str]:
+    return dict(_HEADER.findall(raw.decode(errors="replace")))
+
+
+class _Client(Client):
+    # nats-py's own takes longer over an event's headers than rung takes over the event.
+    _parse_header_lines = staticmethod(parse_headers)
+
+
 class Connection:
-    nats: Client
-    name: str
-    patience_s: float
+    def __init__(self, name: str, patience_s: float) -> None:
+        self.nats: Client = _Client()
+        self.name = name
+        self.patience_s = patience_s
+        self._inbox = self.nats.new_inbox()
+        self._numbers = itertools.count()
+        self._asked: dict[str, tuple[int, list[Msg], asyncio.Future[None]]] = {}
+        self._problem = "no answer"
 
     async def request(
-        self, subject: str, body: bytes, headers: dict[str, str] | None = None
+        self,
+        subject: str,
+        body: bytes,
+        headers: dict[str, str] | None = None,
+        passing: Callable[[Msg], str | None] = lambda _: None,
+        patience_s: float = math.inf,
     ) -> Msg:
-        """Ask until there is an answer. Every request that rung makes is safe to repeat."""
-        deadline = time.monotonic() + self.patience_s
+        """Ask until there is an answer. Every request that rung makes is safe to repeat.
+
+        `passing` names the fault in an answer that is worth asking again for.
+        """
+        deadline = time.monotonic() + min(patience_s, self.patience_s)
         while True:
-            with suppress(nats.errors.TimeoutError, nats.errors.OutboundBufferLimitError):
-                # `request` would mistake a stored message whose writer set `Status: 503` for
-                # the server's own word that nobody listens.
-                reply = await self.nats._request_new_style(
-                    subject, body, REQUEST_TIMEOUT_S, headers
-                )
-                said = reply.headers or {}
-                if said.get("Status") != "503" or "Nats-Sequence" in said:
+            problem = "NATS does not answer"
+            for reply in await self.ask(subject, [body], headers):
+                if not (problem := "NATS does not answer" if _unheard(reply) else passing(reply)):
                     return reply
             if time.monotonic() > deadline:
-                raise Unavailable("NATS does not answer", fix="run `rung doctor`")
+                raise Unavailable(problem, fix="run `rung doctor`")
             await asyncio.sleep(RETRY_WAIT_S)
+
+    async def ask(
+        self, subject: str, bodies: Sequence[bytes], headers: dict[str, str] | None = None
+    ) -> list[Msg]:
+        """Send each request once, and give the answers that come in time, in any order."""
+        loop, inbox = asyncio.get_running_loop(), f"{self._inbox}.{next(self._numbers)}"
+        _, replies, done = self._asked[inbox] = len(bodies), [], loop.create_future()
+        timer = loop.call_later(REQUEST_TIMEOUT_S, _finish, done)
+        try:
+            with suppress(nats.errors.OutboundBufferLimitError):
+                for body in bodies:
+                    await self.nats.publish(subject, body, inbox, headers)
+            await done
+        finally:
+            timer.cancel()
+            del self._asked[inbox]
+        return replies
+
+    async def open(self, address: str) -> None:
+        urls, _, certificate = address.strip().partition("#")
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                await self.nats.connect(
+                    urls.split(","),
+                    name=self.name,
+                    error_cb=self._note,
+                    reconnected_cb=self._stop_waiting,
+                    max_reconnect_attempts=-1,
+                    reconnect_time_wait=RETRY_WAIT_S,  # pyright: ignore[reportArgumentType]
+                    ping_interval=PING_EVERY_S,
+                    max_outstanding_pings=3,
+                    **_trusting(certificate),
+                )
+        except (OSError, nats.errors.Error) as error:
+            places = ", ".join(url.rpartition("@")[2].rpartition("/")[2] for url in urls.split(","))
+            problem = str(error) or self._problem
+            raise Unavailable(f"cannot reach NATS at {places}: {problem}") from None
+        await self.nats.subscribe(f"{self._inbox}.*", cb=self._receive)
+
+    async def _receive(self, reply: Msg) -> None:
+        if asked := self._asked.get(reply.subject):
+            count, replies, done = asked
+            replies.append(reply)
+            if len(replies) == count:
+                _finish(done)
+
+    async def _stop_waiting(self) -> None:
+        for _, _, done in self._asked.values():
+            _finish(done)
+
+    async def _note(self, error: Exception) -> None:
+        if (problem := str(error)) and problem != self._problem:
+            self._problem = problem
+            logger.info("NATS: %s", problem)
 
 
 @asynccontextmanager
-async def connect(url: str, name: str, patience_s: float = math.inf) -> AsyncIterator[Connection]:
-    client = Client()
-    problem = "no answer"
-
-    async def note(error: Exception) -> None:
-        nonlocal problem
-        problem = str(error) or problem
-        logger.info("NATS: %s", error)
-
+async def connect(
+    address: str, name: str, patience_s: float = math.inf
+) -> AsyncIterator[Connection]:
+    """An address is one or more URLs, and after a `#` the only certificate to trust."""
+    connection = Connection(name, patience_s)
+    await connection.open(address)
     try:
-        async with asyncio.timeout(CONNECT_TIMEOUT_S):
-            await client.connect(
-                url,
-                name=name,
-                error_cb=note,
-                max_reconnect_attempts=-1,
-                reconnect_time_wait=RETRY_WAIT_S,  # pyright: ignore[reportArgumentType]
-            )
-    except (OSError, nats.errors.Error) as error:
-        address = urlsplit(url).netloc.rpartition("@")[2]
-        raise Unavailable(f"cannot reach NATS at {address}: {str(error) or problem}") from None
-    try:
-        yield Connection(client, name, patience_s)
+        yield connection
     finally:
         with suppress(OSError, nats.errors.Error):
-            await client.close()
+            await connection.nats.close()
+
+
+def _trusting(certificate: str) -> dict[str, Any]:
+    if not certificate:
+        return {}
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # The certificate is the server's own, so it proves the server under any name.
+    context.check_hostname = False
+    try:
+        context.load_verify_locations(cadata=base64.urlsafe_b64decode(certificate))
+    except (ValueError, ssl.SSLError):
+        raise BadInput("the address of NATS is cut short", fix="copy all of it again") from None
+    return {"tls": context}
+
+
+def _unheard(reply: Msg) -> bool:
+    """A stored message may have the same `Status` as the server's word that nobody listens."""
+    said = reply.headers or {}
+    return said.get("Status") == "503" and "Nats-Sequence" not in said
+
+
+def _finish(done: asyncio.Future[None]) -> None:
+    if not done.done():
+        done.set_result(None)

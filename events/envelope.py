@@ -1,18 +1,17 @@
 """CloudEvents: binary mode on the wire, structured mode for people."""
 
 import uuid
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from .base import Event, TaskEvent
 from .trace import current_traceparent
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(Struct, frozen=True, gc=False):
     """An event as the log holds it. `subject` names its aggregate, such as `task.<id>`."""
 
     seq: int
@@ -35,6 +34,11 @@ class Record:
         )
 
     @property
+    def previous(self) -> int:
+        """The sequence of the subject's event before this one, or 0."""
+        return int(self.headers.get("ce-previous", -1))
+
+    @property
     def cause(self) -> str | None:
         return self.headers.get("ce-causationid")
 
@@ -51,7 +55,9 @@ class Record:
         return attributes | {"sequence": str(self.seq), "data": msgspec.to_builtins(self.event)}
 
 
-def headers_for(event: Event, *, source: str, subject: str, cause: str | None) -> dict[str, str]:
+def headers_for(
+    event: Event, source: str, subject: str, previous: int, cause: str | None
+) -> dict[str, str]:
     """No header carries text from a user or a model. An event without a cause is its own."""
     event_id = str(uuid.uuid4())
     headers = {
@@ -64,6 +70,7 @@ def headers_for(event: Event, *, source: str, subject: str, cause: str | None) -
         "ce-datacontenttype": "application/json",
         "ce-correlationid": event.task_id if isinstance(event, TaskEvent) else subject,
         "ce-causationid": cause or event_id,
+        "ce-previous": str(previous),
     }
     if traceparent := current_traceparent():
         headers["ce-traceparent"] = traceparent

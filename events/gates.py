@@ -48,7 +48,6 @@ class GateFinished(WorkResult, frozen=True, kw_only=True):
     # Whether the commands had run on this snapshot before, for another task.
     reused: bool = False
     last: bool
-    host: str
     duration_s: float
 
     @property

@@ -5,12 +5,14 @@ import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
+from datetime import datetime
 
 import msgspec
 
 from ..schemas.errors import BadInput
 from .connection import Connection
 from .stream import Layout, Stored, Stream
+from .task import DEFAULT_CLIENT
 from .trace import current_traceparent
 
 INBOX = Layout("RUNG_INBOX", "rung.inbox", mirror="rung.received")
@@ -21,11 +23,12 @@ MAX_LETTER_BYTES = 1000 * 2**10
 
 @dataclass(frozen=True)
 class Letter:
-    """A message in the inbox. `kind` is the last part of its subject, such as `task`."""
+    """A message in the inbox. Its subject is `<kind>`, such as `task`, or `<kind>.<client>`."""
 
     seq: int
     id: str
     kind: str
+    client: str
     body: bytes
     traceparent: str | None
 
@@ -45,7 +48,7 @@ class Inbox:
         self.connection = connection
         self._stream = Stream(connection, INBOX)
 
-    async def post(self, kind: str, content: object) -> str:
+    async def post(self, kind: str, content: object, client: str = DEFAULT_CLIENT) -> str:
         """Store a letter, and return its id."""
         body = msgspec.json.encode(content)
         if len(body) > MAX_LETTER_BYTES:
@@ -53,7 +56,7 @@ class Inbox:
         headers = {"Nats-Msg-Id": str(uuid.uuid4())}
         if traceparent := current_traceparent():
             headers["traceparent"] = traceparent
-        await self._stream.write(kind, body, headers)
+        await self._stream.write(f"{kind}.{client}", body, headers)
         return _digest(headers["Nats-Msg-Id"])
 
     async def follow(self, after: int) -> AsyncGenerator[list[Letter]]:
@@ -67,16 +70,21 @@ class Inbox:
 
     async def discard_before(self, letter: Letter) -> None:
         """Drop earlier letters. This one stays, as the proof of intake's position."""
-        request = msgspec.json.encode({"seq": letter.seq})
-        await self.connection.request(f"$JS.API.STREAM.PURGE.{INBOX.name}", request)
+        await self._stream.purge(before=letter.seq)
+
+
+def identity_of(message: Stored) -> str:
+    headers = message.headers
+    if "Nats-Msg-Id" in headers:
+        return headers["Nats-Msg-Id"]
+    # The server spells the same time in two ways.
+    return f"{message.seq} {datetime.fromisoformat(headers['Nats-Time-Stamp']).timestamp()}"
 
 
 def _letter(message: Stored) -> Letter:
-    headers = message.headers
-    identity = headers.get("Nats-Msg-Id") or f"{message.seq} {headers['Nats-Time-Stamp']}"
-    return Letter(
-        message.seq, _digest(identity), message.subject, message.body, headers.get("traceparent")
-    )
+    kind, _, client = message.subject.partition(".")
+    id, traceparent = _digest(identity_of(message)), message.headers.get("traceparent")
+    return Letter(message.seq, id, kind, client or DEFAULT_CLIENT, message.body, traceparent)
 
 
 def _digest(text: str) -> str:

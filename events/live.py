@@ -10,10 +10,14 @@ from msgspec import Struct
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
+from .base import Need
 from .connection import Connection
 
 LIVE_PREFIX = "rung.live"
 HEARTBEAT_SUBJECT = "rung.heartbeat"
+ROLL_CALL_SUBJECT = "rung.rollcall"
+# The scheduler answers `top`, and `why` for the task whose id is the request.
+ASK_PREFIX = "rung.ask"
 
 T = TypeVar("T")
 
@@ -31,13 +35,25 @@ class Activity(Struct, frozen=True, tag="activity"):
     total: int = 0
 
 
-class Heartbeat(Struct, frozen=True):
-    """A worker is alive. `id` changes when the process restarts, and `name` stays."""
+class RollCall(Struct, frozen=True):
+    """The scheduler asks who can meet these needs. It has read the log up to `seq`."""
 
-    id: str
-    name: str
-    kind: str
-    slots: int
+    seq: int
+    needs: list[Need]
+
+
+class Answer(Struct, frozen=True):
+    """To the roll call of `seq`. Without a `lack`, the worker can meet the need."""
+
+    seq: int
+    lack: str | None
+
+
+class Heartbeat(Struct, frozen=True):
+    """A worker is alive. It repeats its answers, by the key of each need."""
+
+    worker: str
+    answers: dict[str, Answer]
 
 
 def live_subject(task_id: str) -> str:

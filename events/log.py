@@ -1,7 +1,9 @@
 """The log: one stream of typed events, with one subject for each aggregate."""
 
+import copy
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from typing import Self
 
 import msgspec
 
@@ -10,10 +12,11 @@ from .base import Blob, Event
 from .blobs import Blobs
 from .connection import Connection
 from .envelope import Record, headers_for
-from .stream import Conflict, Layout, Stored, Stream
+from .stream import Conflict, Layout, Stored, Stream, moment
 
-LOG = Layout("RUNG_LOG", "rung.append", mirror="rung.log")
+LOG = Layout("RUNG_LOG", "rung.append", mirror="rung.log", batch=500)
 SCHEDULER_SUBJECT = "scheduler"
+LIMITS_SUBJECT = "limits"
 
 MAX_BODY_BYTES = 64 * 2**10
 
@@ -34,55 +37,99 @@ def review_subject(task_id: str) -> str:
     return f"review.{task_id}"
 
 
+def host_subject(name: str) -> str:
+    return f"host.{name}"
+
+
 class Log:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.blobs = Blobs(connection)
-        self._stream = Stream(connection, LOG)
+        self.stream = Stream(connection, LOG)
+        self._bodies = Blobs(connection, shelf="event")
+        self._source = connection.name
+        # What one follower has decoded, the others of its process need not.
+        self._followed: dict[int, Record] = {}
+
+    def written_by(self, source: str) -> Self:
+        """For one of several consumers in a process, which share what they read."""
+        log = copy.copy(self)
+        log._source = source
+        return log
 
     async def append(
         self, subject: str, event: Event, *, expected: int, cause: str | None = None
     ) -> Record:
         """Append if `expected` is still the subject's last sequence (0 if none), or conflict."""
-        headers = headers_for(event, source=self.connection.name, subject=subject, cause=cause)
+        headers = headers_for(event, self._source, subject, expected, cause)
         body = msgspec.json.encode(event)
         if len(body) > MAX_BODY_BYTES:
-            blob = await self.blobs.put(body)
+            blob = await self._bodies.put(body)
             headers["ce-dataref"] = f"rung-blob:{blob.sha256}"
             body = msgspec.json.encode(blob)
         try:
-            seq = await self._stream.write(subject, body, headers, expected)
+            seq = await self.stream.write(subject, body, headers, expected)
         except Conflict:
             # The winner may be this same append, repeated because its answer got lost.
-            winner = await self._stream.read(expected, subject, limit=1)
-            if not winner or winner[0].headers.get("ce-id") != headers["ce-id"]:
+            winner = await self.stream.next(expected, subject)
+            if not winner or winner.headers.get("ce-id") != headers["ce-id"]:
                 raise
-            seq = winner[0].seq
+            seq = winner.seq
         return Record(seq, subject, headers, event)
 
-    async def read(self, subject: str = ">", after: int = 0) -> list[Record]:
-        return await self._decode(await self._stream.read(after, subject, limit=2**63))
+    async def add(self, subject: str, event: Event) -> Record:
+        """Append an event that is true whatever came before it."""
+        while True:
+            last = await self.stream.last(subject)
+            with suppress(Conflict):
+                return await self.append(subject, event, expected=last.seq if last else 0)
+
+    async def read(self, subject: str, after: int = 0) -> list[Record]:
+        return await self.decode(await self.stream.read(subject, after))
 
     async def last(self, subject: str = ">") -> Record | None:
-        message = await self._stream.last(subject)
-        return await self._record(message) if message else None
+        message = await self.stream.last(subject)
+        return (await self.decode([message]))[0] if message else None
 
     async def id_at(self, seq: int) -> str | None:
-        message = await self._stream.at(seq)
+        message = await self.stream.at(seq)
         return message.headers.get("ce-id", "") if message else None
 
-    async def follow(self, after: int, subject: str = ">") -> AsyncGenerator[list[Record]]:
-        """Every event past `after`, in batches. An empty one means that nothing more is stored."""
-        async with aclosing(self._stream.follow(after, subject)) as batches:
+    async def scan(self) -> AsyncGenerator[list[Record]]:
+        """Every event that the log holds now, in batches."""
+        last = await self.stream.last()
+        async with aclosing(self.stream.scan(0, last.seq if last else 0)) as batches:
             async for batch in batches:
-                yield await self._decode(batch)
+                yield await self.decode(batch)
 
-    async def _decode(self, messages: list[Stored]) -> list[Record]:
-        return [await self._record(message) for message in messages]
+    async def follow(self, after: int) -> AsyncGenerator[list[Record]]:
+        """Every event past `after`, in batches. An empty one means that nothing more is stored."""
+        async with aclosing(self.stream.follow(after)) as batches:
+            async for batch in batches:
+                records = await self.decode(batch)
+                if len(self._followed) > LOG.batch:
+                    self._followed.clear()
+                self._followed.update((record.seq, record) for record in records)
+                yield records
 
-    async def _record(self, message: Stored) -> Record:
-        body = message.body
-        if "ce-dataref" in message.headers:
-            body = await self.blobs.get(msgspec.json.decode(body, type=Blob))
-        event = catalog.decode(message.headers.get("ce-type", ""), body)
-        return Record(message.seq, message.subject, message.headers, event)
+    async def follow_subject(self, subject: str) -> AsyncGenerator[list[Record]]:
+        """As `follow`, for all events of one subject."""
+        after = 0
+        async with self.stream.watching(subject) as arrived:
+            while True:
+                yield (batch := await self.read(subject, after))
+                after = batch[-1].seq if batch else after
+                await moment(arrived)
+
+    async def decode(self, messages: list[Stored]) -> list[Record]:
+        records: list[Record] = []
+        for message in messages:
+            body, headers = message.body, message.headers
+            if (known := self._followed.get(message.seq)) and known.headers is headers:
+                records.append(known)
+                continue
+            if "ce-dataref" in headers:
+                body = await self._bodies.get(msgspec.json.decode(body, type=Blob))
+            event = catalog.decode(headers.get("ce-type", ""), body)
+            records.append(Record(message.seq, message.subject, headers, event))
+        return records

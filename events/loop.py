@@ -13,6 +13,7 @@ from .connection import Connection
 logger = logging.getLogger(__name__)
 
 READY_LINE = "following from sequence"
+DAMAGE_FIX = "restore a backup into an empty home, or accept the loss with `rung rebuild`"
 
 
 class Position(Struct, frozen=True):
@@ -55,7 +56,8 @@ class Diverged(Unavailable):
     def __init__(self, position: Position) -> None:
         super().__init__(
             f"the log no longer holds event {position.id} at sequence {position.seq}: "
-            "it was truncated or replaced"
+            "it was truncated or replaced",
+            fix=DAMAGE_FIX,
         )
         self.position = position
 

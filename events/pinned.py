@@ -4,13 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from .base import Blob
+from .base import Blob, Need
 
 # Raise this when the same history would lead to other decisions, prompts or edits.
 RULES = 1
-
-GATES_POOL = "gates"
-LOCAL_POOL = "local"
 
 # `baseline` records what fails before any change. `step` asks that nothing got worse. `final`
 # also asks that the task's named tests pass. `draft` asks that newly written tests fail.
@@ -35,7 +32,7 @@ class Role(Struct, frozen=True, kw_only=True):
     """`spare_tokens` is the room that a reply gets beyond the code that it must repeat."""
 
     model: Model
-    pool: str
+    need: Need
     temperature: float
     spare_tokens: int
     max_tokens: int | None = None

@@ -1,26 +1,31 @@
 """Write and read one JetStream stream.
 
-Reading uses direct gets and the stream's republished copies, never a JetStream consumer. So a
-reader keeps no state on the server, and needs no right that could make the server deliver
-messages to a subject of its choice.
+Reading uses gets and the stream's republished copies, never a JetStream consumer. So a reader
+keeps no state on the server, and needs no right that could make the server deliver messages to
+a subject of its choice.
 """
 
 import asyncio
-from collections import deque
-from collections.abc import AsyncGenerator
-from contextlib import suppress
+import base64
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 
 from ..schemas.errors import Unavailable
-from .connection import Connection
+from .connection import Connection, parse_headers
 
-BATCH = 500
 IDLE_POLL_S = 0.5
 
-_WRONG_LAST_SEQUENCE = (10071, 10164)
+_WRONG_LAST_SEQUENCE = 10071
+_NO_MESSAGE = 10037
+# A cluster is still storing an earlier write to the subject.
+_WRITE_IN_FLIGHT = 10164
 
 
 class Conflict(Exception):
@@ -29,15 +34,18 @@ class Conflict(Exception):
 
 @dataclass(frozen=True)
 class Layout:
-    """A stream stores `<prefix>.>` and republishes what it stored as `<mirror>.>`."""
+    """A stream stores `<prefix>.>` and republishes what it stored as `<mirror>.>`.
+
+    `batch` messages of its largest size are few enough to be asked for at once.
+    """
 
     name: str
     prefix: str
     mirror: str = ""
+    batch: int = 16
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(Struct, array_like=True, gc=False):
     seq: int
     subject: str
     headers: dict[str, str]
@@ -46,89 +54,195 @@ class Stored:
 
 class Stream:
     def __init__(self, connection: Connection, layout: Layout) -> None:
+        self.layout = layout
         self._connection = connection
-        self._layout = layout
+        self._prefix = f"{layout.prefix}."
+        # Followers share one subscription, and the copies that it brought last.
+        self._copies: dict[int, Stored] = {}
+        self._followers: list[asyncio.Event] = []
+        self._subscription: asyncio.Task[Subscription] | None = None
 
     async def write(
         self, subject: str, body: bytes, headers: dict[str, str], expected: int | None = None
     ) -> int:
         if expected is not None:
             headers = headers | {"Nats-Expected-Last-Subject-Sequence": str(expected)}
-        reply = await self._connection.request(f"{self._layout.prefix}.{subject}", body, headers)
-        ack = msgspec.json.decode(reply.data)
-        if not (error := ack.get("error")):
-            return ack["seq"]
-        if error.get("err_code") in _WRONG_LAST_SEQUENCE:
-            raise Conflict(f"{subject}: expected sequence {expected}; {error['description']}")
-        raise Unavailable(f"NATS refused a write to {self._layout.name}: {error['description']}")
+        try:
+            return (await self._call(self._prefix + subject, body, headers))["seq"]
+        except Conflict as error:
+            raise Conflict(f"{subject}: expected sequence {expected}; {error}") from None
 
     async def at(self, seq: int) -> Stored | None:
-        return await self._get(seq=seq)
+        return await self._ask_leader(seq=seq)
 
     async def last(self, subject: str = ">") -> Stored | None:
-        return await self._get(last_by_subj=f"{self._layout.prefix}.{subject}")
+        return await self._ask_leader(last_by_subj=self._pattern(subject))
 
-    async def read(self, after: int, subject: str = ">", limit: int = BATCH) -> list[Stored]:
-        found: list[Stored] = []
-        pattern = f"{self._layout.prefix}.{subject}"
-        while len(found) < limit:
-            # Unfiltered, the next sequences are known: ask for more at once the further we get.
-            ahead = min(len(found), limit - len(found)) if subject == ">" else 0
-            asks = [self._get(seq=after + 1 + i, next_by_subj=pattern) for i in range(ahead or 1)]
-            for message in await asyncio.gather(*asks):
-                if message is None:
-                    return found
-                if message.seq > after:
-                    found.append(message)
-                    after = message.seq
+    async def only(self, subject: str) -> Stored | None:
+        """The message of a subject that never gets a second one."""
+        return await self._get(last_by_subj=self._prefix + subject) or await self.last(subject)
+
+    async def next(self, after: int, subject: str = ">") -> Stored | None:
+        return await self._ask_leader(seq=after + 1, next_by_subj=self._pattern(subject))
+
+    async def read(self, subject: str, after: int = 0) -> list[Stored]:
+        """All of one subject."""
+        last, found = await self.last(subject), list[Stored]()
+        while last and after < last.seq:
+            message = await self._get(seq=after + 1, next_by_subj=self._prefix + subject)
+            found.append(message or await self.next(after, subject) or last)
+            after = found[-1].seq
         return found
 
-    async def follow(self, after: int, subject: str = ">") -> AsyncGenerator[list[Stored]]:
+    async def scan(self, after: int, until: int) -> AsyncGenerator[list[Stored]]:
+        """The whole stream between two sequences, in batches. It asks one batch ahead."""
+        ahead = asyncio.create_task(self._run(after, until))
+        try:
+            while batch := await ahead:
+                ahead = asyncio.create_task(self._run(batch[-1].seq, until))
+                await asyncio.sleep(0)
+                yield batch
+        finally:
+            ahead.cancel()
+
+    async def follow(self, after: int) -> AsyncGenerator[list[Stored]]:
         """Every message past `after`, in order and once. An empty batch marks an idle moment."""
-        pushed: deque[Stored] = deque(maxlen=BATCH)
+        async with self._listening() as arrived:
+            while True:
+                if await self._get(seq=after + 1, next_by_subj=">") and (last := await self.last()):
+                    async for batch in self.scan(after, last.seq):
+                        after = batch[-1].seq
+                        yield batch
+                else:
+                    yield []
+                # Copies can be lost, so they count only while they leave no gap.
+                while batch := await self._pushed(after, arrived):
+                    after = batch[-1].seq
+                    yield batch
+
+    @asynccontextmanager
+    async def watching(self, *subjects: str) -> AsyncIterator[asyncio.Event]:
+        """An event that is set when one of the subjects may have a new message."""
         arrived = asyncio.Event()
 
-        async def receive(message: Msg) -> None:
-            pushed.append(self._stored(message))
+        async def wake(_: Msg) -> None:
             arrived.set()
 
-        mirror = f"{self._layout.mirror}.{subject}"
-        subscription = await self._connection.nats.subscribe(mirror, cb=receive)
+        nats, mirror = self._connection.nats, self.layout.mirror
+        subscriptions = [await nats.subscribe(f"{mirror}.{s}", cb=wake) for s in subjects]
         try:
-            while True:
-                arrived.clear()
-                # Republished copies can be lost, so they count only while they leave no gap.
-                batch = _take_run(pushed, after) or await self.read(after, subject)
-                yield batch
-                if batch:
-                    after = batch[-1].seq
-                else:
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(arrived.wait(), IDLE_POLL_S)
+            yield arrived
         finally:
-            if not self._connection.nats.is_closed:
+            for subscription in subscriptions * (not nats.is_closed):
                 await subscription.unsubscribe()
 
-    async def _get(self, **query: int | str) -> Stored | None:
-        api = f"$JS.API.DIRECT.GET.{self._layout.name}"
-        reply = await self._connection.request(api, msgspec.json.encode(query))
-        headers = reply.headers or {}
-        if "Nats-Sequence" in headers:
-            return self._stored(reply)
-        if headers.get("Status") == "404":
-            return None
-        raise Unavailable(f"NATS cannot read {self._layout.name}: {headers.get('Description')}")
+    async def purge(self, subject: str = ">", before: int | None = None) -> None:
+        query = {"filter": self._prefix + subject} | ({"seq": before} if before else {})
+        await self._call(f"$JS.API.STREAM.PURGE.{self.layout.name}", msgspec.json.encode(query))
 
-    def _stored(self, message: Msg) -> Stored:
-        headers = message.headers or {}
-        subject = headers["Nats-Subject"].removeprefix(f"{self._layout.prefix}.")
-        return Stored(int(headers["Nats-Sequence"]), subject, headers, message.data)
+    @asynccontextmanager
+    async def _listening(self) -> AsyncIterator[asyncio.Event]:
+        self._subscription = self._subscription or asyncio.create_task(
+            self._connection.nats.subscribe(f"{self.layout.mirror}.>", cb=self._receive)
+        )
+        await self._subscription
+        self._followers.append(arrived := asyncio.Event())
+        try:
+            yield arrived
+        finally:
+            self._followers.remove(arrived)
 
+    async def _receive(self, copy: Msg) -> None:
+        # A client can have a blob of its own delivered to other clients, under any subject.
+        if self._followers and (message := self._stored(copy)):
+            self._copies[message.seq] = message
+            if len(self._copies) > 4 * self.layout.batch:
+                self._copies = dict(list(self._copies.items())[-2 * self.layout.batch :])
+            for arrived in self._followers:
+                arrived.set()
 
-def _take_run(pushed: deque[Stored], after: int) -> list[Stored]:
-    run: list[Stored] = []
-    while pushed and pushed[0].seq <= after + len(run) + 1:
-        message = pushed.popleft()
-        if message.seq == after + len(run) + 1:
+    async def _pushed(self, after: int, arrived: asyncio.Event) -> list[Stored]:
+        arrived.clear()
+        while next(reversed(self._copies), 0) <= after:
+            if not await moment(arrived):
+                self._copies = {}
+                break
+        run: list[Stored] = []
+        while message := self._copies.get(after + len(run) + 1):
             run.append(message)
-    return run
+        return run
+
+    async def _run(self, after: int, until: int) -> list[Stored]:
+        """The next messages, up to a gap. After a gap, the one message behind it."""
+        wanted = range(after + 1, min(after + self.layout.batch, until) + 1)
+        if not wanted:
+            return []
+        api = f"$JS.API.DIRECT.GET.{self.layout.name}"
+        replies = await self._connection.ask(api, [b'{"seq":%d}' % seq for seq in wanted])
+        found = {message.seq: message for message in map(self._stored, replies) if message}
+        run: list[Stored] = []
+        while message := found.get(after + len(run) + 1):
+            run.append(message)
+        if not run and (message := await self.next(after)) and message.seq <= until:
+            return [message]
+        return run
+
+    async def _get(self, **query: int | str) -> Stored | None:
+        """Quick, but any server of a cluster may answer, and it may be behind."""
+        api = f"$JS.API.DIRECT.GET.{self.layout.name}"
+        return self._stored(await self._connection.request(api, msgspec.json.encode(query)))
+
+    async def _ask_leader(self, **query: int | str) -> Stored | None:
+        api = f"$JS.API.STREAM.MSG.GET.{self.layout.name}"
+        if not (found := (await self._call(api, msgspec.json.encode(query))).get("message")):
+            return None
+        headers = parse_headers(base64.b64decode(found.get("hdrs", "")))
+        return Stored(
+            found["seq"],
+            found["subject"].removeprefix(self._prefix),
+            headers | {"Nats-Time-Stamp": found["time"]},
+            base64.b64decode(found.get("data", "")),
+        )
+
+    async def _call(
+        self, subject: str, body: bytes, headers: dict[str, str] | None = None
+    ) -> dict[str, Any]:
+        answer: dict[str, Any] = {}
+
+        def passing(reply: Msg) -> str | None:
+            """A full disk and a cluster without a leader both answer 503."""
+            nonlocal answer
+            error = (answer := msgspec.json.decode(reply.data)).get("error")
+            if error and (error["code"] == 503 or error.get("err_code") == _WRITE_IN_FLIGHT):
+                return f"NATS cannot use {self.layout.name} now: {error['description']}"
+            return None
+
+        await self._connection.request(subject, body, headers, passing)
+        error = answer.get("error")
+        if not error or error.get("err_code") == _NO_MESSAGE:
+            return answer
+        if error.get("err_code") == _WRONG_LAST_SEQUENCE:
+            raise Conflict(error["description"])
+        raise Unavailable(f"NATS refused a request to {self.layout.name}: {error['description']}")
+
+    def _pattern(self, subject: str) -> str:
+        # The server has a short cut for the bare wildcard, and tries every subject for another.
+        return subject if subject == ">" else self._prefix + subject
+
+    def _stored(self, message: Msg) -> Stored | None:
+        headers = message.headers or {}
+        if not (subject := headers.get("Nats-Subject", "")).startswith(self._prefix):
+            return None
+        return Stored(
+            int(headers["Nats-Sequence"]), subject[len(self._prefix) :], headers, message.data
+        )
+
+
+async def moment(arrived: asyncio.Event) -> bool:
+    """Wait until the event is set, or for an idle moment. Says which, and clears the event."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(IDLE_POLL_S):
+            await arrived.wait()
+    was_set = arrived.is_set()
+    arrived.clear()
+    return was_set

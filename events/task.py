@@ -8,6 +8,8 @@ from .pinned import Budget, Caps, Environment, Gate, Limit, Role, Rung, Step
 # A retry's key is this and the id of the task that it repeats.
 RETRY_KEY = "retry of "
 
+DEFAULT_CLIENT = "default"
+
 Outcome = Literal["verified", "untested", "failed", "cancelled", "environment"]
 
 
@@ -19,6 +21,7 @@ class TaskSubmitted(TaskEvent, frozen=True, kw_only=True):
     key: str | None = None
     label: str | None = None
     batch_id: str | None = None
+    client: str = DEFAULT_CLIENT
     objective: str
     notes: list[str] = []
     task_type: str
@@ -43,7 +46,6 @@ class TaskSubmitted(TaskEvent, frozen=True, kw_only=True):
     # For the steps of a plan that is yet to be made, by actor.
     ladders: dict[str, list[Rung]] = {}
     roles: dict[str, Role]
-    slots: dict[str, int]
     budget: Budget = Budget()
 
     gates: list[Gate]
@@ -110,7 +112,7 @@ class RungSkipped(TaskEvent, frozen=True, kw_only=True):
 
 
 class StepFinished(Withdrawal, frozen=True, kw_only=True):
-    """One attempt won the step."""
+    """One attempt won the step. A note wins as it is, with no candidate before it."""
 
     TYPE = "rung.step.finished.v1"
 

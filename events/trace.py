@@ -5,13 +5,14 @@ from contextlib import AbstractContextManager
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+_TRACER = trace.get_tracer("rung")
 _PROPAGATOR = TraceContextTextMapPropagator()
 
 
 def span(name: str, parent: str | None) -> AbstractContextManager[trace.Span]:
     """A child of the span that `parent` names, or the root of a new trace."""
     context = _PROPAGATOR.extract({"traceparent": parent} if parent else {})
-    return trace.get_tracer("rung").start_as_current_span(name, context=context)
+    return _TRACER.start_as_current_span(name, context=context)
 
 
 def current_traceparent() -> str | None:

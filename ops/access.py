@@ -10,15 +10,17 @@ import msgspec
 from msgspec import Struct, field
 
 from ..consumers.parts.files import write_private
+from ..events.task import DEFAULT_CLIENT
 from .home import Home
 
 LOOPBACK = "127.0.0.1"
+CLIENT_USER = "client-"
 
 # Below the range from which Linux numbers outgoing connections.
 _PORTS = range(20_000, 32_768)
 
 
-def _password() -> str:
+def password() -> str:
     return f"p{secrets.token_hex(16)}"
 
 
@@ -32,55 +34,112 @@ def _is_free(port: int) -> bool:
     return True
 
 
-def _free_port() -> int:
+def free_port() -> int:
     return next(filter(_is_free, random.sample(_PORTS, len(_PORTS))))
 
 
 class Server(Struct):
-    port: int = field(default_factory=_free_port)
-    stack_password: str = field(default_factory=_password)
-    client_password: str = field(default_factory=_password)
+    """Its passwords are by user. `listen` is set if it takes connections beyond loopback."""
+
+    passwords: dict[str, str]
+    port: int = field(default_factory=free_port)
+    listen: str | None = None
+    advertise: str | None = None
+    certificate: str = ""
+
+    def user_of(self, url: str) -> str | None:
+        """The user whose password a URL holds."""
+        given = urlsplit(url.partition(",")[0].strip()).password
+        return next((user for user, known in self.passwords.items() if known == given), None)
+
+    def nats_address(self, user: str, places: list[str]) -> str:
+        scheme, trust = ("tls", f"#{self.certificate}") if self.listen else ("nats", "")
+        return ",".join(f"{scheme}://{user}:{self.passwords[user]}@{p}" for p in places) + trust
+
+    def place(self, from_afar: bool = False) -> str:
+        if not self.listen:
+            return f"{LOOPBACK}:{self.port}"
+        host, _, port = self.listen.rpartition(":")
+        if from_afar and self.advertise:
+            return self.advertise
+        if host in ("0.0.0.0", "[::]"):
+            return f"{socket.gethostname() if from_afar else LOOPBACK}:{port}"
+        return self.listen
 
 
-class Urls(Struct, frozen=True):
-    """How the stack's own processes reach a server, and how clients do."""
+def nats_users() -> Server:
+    users = ("setup", "coordinator", "worker", CLIENT_USER + DEFAULT_CLIENT)
+    return Server({user: password() for user in users})
 
+
+def postgres_users() -> Server:
+    return Server({user: password() for user in ("stack", "client")})
+
+
+class NatsUrls(Struct, frozen=True):
+    """Only `setup` can alter a stream, and no process that keeps running connects with it."""
+
+    setup: str
+    coordinator: str
+    worker: str
+    client: str
+    is_local: bool
+
+
+class DatabaseUrls(Struct, frozen=True):
     stack: str
     client: str
     is_local: bool
 
 
 class Access(Struct):
-    nats: Server = field(default_factory=Server)
-    postgres: Server = field(default_factory=Server)
+    nats: Server = field(default_factory=nats_users)
+    postgres: Server = field(default_factory=postgres_users)
 
     @classmethod
     def of(cls, home: Home) -> "Access":
         path = home.root / "access.json"
         return msgspec.json.decode(path.read_bytes(), type=cls) if path.exists() else cls()
 
-    def save_with_free_ports(self, home: Home) -> None:
+    def save(self, home: Home) -> None:
+        write_private(home.root / "access.json", msgspec.json.encode(self))
+
+    def take_free_ports(self) -> None:
         """Ports stay the same from one start to the next, unless something else has taken one."""
         for server in (self.nats, self.postgres):
             if not _is_free(server.port):
-                server.port = _free_port()
-        write_private(home.root / "access.json", msgspec.json.encode(self))
+                server.port = free_port()
 
-    def nats_urls(self) -> Urls:
-        return _urls("RUNG_NATS_URL", self.nats, "nats://{}@{}")
+    def client(self) -> str:
+        """The client that this process submits as."""
+        user = self.nats.user_of(os.environ.get("RUNG_NATS_URL", "")) or ""
+        return user.removeprefix(CLIENT_USER) if user.startswith(CLIENT_USER) else DEFAULT_CLIENT
 
-    def database_urls(self) -> Urls:
-        return _urls("RUNG_DATABASE_URL", self.postgres, "postgresql://{}@{}/rung")
+    def nats_urls(self) -> NatsUrls:
+        if named := _another("RUNG_NATS_URL", self.nats):
+            setup, worker, client = (
+                os.environ.get(f"RUNG_NATS_{who}_URL") or named
+                for who in ("SETUP", "WORKER", "CLIENT")
+            )
+            return NatsUrls(setup, named, worker, client, is_local=False)
+        setup, coordinator, worker, client = (
+            self.nats.nats_address(user, [self.nats.place()])
+            for user in ("setup", "coordinator", "worker", CLIENT_USER + DEFAULT_CLIENT)
+        )
+        return NatsUrls(setup, coordinator, worker, client, is_local=True)
+
+    def database_urls(self) -> DatabaseUrls:
+        if named := _another("RUNG_DATABASE_URL", self.postgres):
+            client = os.environ.get("RUNG_DATABASE_CLIENT_URL") or named
+            return DatabaseUrls(named, client, is_local=False)
+        stack, client = (
+            f"postgresql://{user}:{self.postgres.passwords[user]}@{self.postgres.place()}/rung"
+            for user in ("stack", "client")
+        )
+        return DatabaseUrls(stack, client, is_local=True)
 
 
-def _urls(setting: str, server: Server, template: str) -> Urls:
+def _another(setting: str, server: Server) -> str | None:
+    """What `rung env` printed still means the local server, even if its port has changed since."""
     named = os.environ.get(setting)
-    # What `rung env` printed still means the local server, even if its port has changed since.
-    if named and urlsplit(named).password != server.client_password:
-        return Urls(named, named, is_local=False)
-    address = f"{LOOPBACK}:{server.port}"
-    return Urls(
-        stack=template.format(f"stack:{server.stack_password}", address),
-        client=template.format(f"client:{server.client_password}", address),
-        is_local=True,
-    )
+    return named if named and not server.user_of(named) else None

@@ -25,7 +25,9 @@ from ..events.pinned import Caps, Model
 from ..projections.queries import reading
 from ..schemas.errors import RungError, Unavailable
 from ..schemas.registry import Registry, read_registry
-from . import keys, programs, stack
+from ..schemas.stack import read_stack_settings
+from . import keys, programs, schedule, stack
+from .archive import Archive
 from .home import Home, cache_folder
 from .plan import Plan, read_plan
 
@@ -50,6 +52,8 @@ def examine(home: Home) -> Iterator[Finding]:
     yield _check("sandbox", _sandbox, "install bubblewrap 0.8 or newer from your distribution")
     yield _check("home", partial(_room, home), "free some space, or set RUNG_HOME")
     yield from _registry(home)
+    yield _check("log", partial(_log, home), "")
+    yield _check("backups", partial(_backups, home), "read `rung logs coordinator`")
     yield _check("stack", partial(_stack, home), "read `rung logs`; then `rung down` and `rung up`")
 
 
@@ -86,6 +90,23 @@ def _room(home: Home) -> str:
     if free_gb < MIN_FREE_GB:
         raise Unavailable(f"{home.root} has only {free_gb:.1f} GB free")
     return f"{home.root}, {free_gb:.0f} GB free"
+
+
+def _log(home: Home) -> str:
+    stack.check_undamaged(home)
+    Archive(home).check_in_place()
+    return "no loss has been seen"
+
+
+def _backups(home: Home) -> str:
+    if not (settings := read_stack_settings(home.root).backups):
+        return "none are scheduled"
+    if (age_s := schedule.age_s(home, settings)) is None:
+        raise Unavailable(f"{settings.folder} has none yet")
+    age = f"the last one in {settings.folder} is {age_s / 3600:.1f} hours old"
+    if age_s > 2 * settings.every_hours * 3600:
+        raise Unavailable(age)
+    return age
 
 
 def _registry(home: Home) -> Iterator[Finding]:
@@ -158,7 +179,7 @@ def _stack(home: Home) -> str:
 
 
 async def _projected(plan: Plan) -> int:
-    async with connect(plan.nats.client, "doctor", patience_s=5) as connection:
+    async with connect(plan.nats.coordinator, "doctor", patience_s=5) as connection:
         last = await Log(connection).last()
     async with reading(plan.database.client) as queries:
         await queries.caught_up(last.seq if last else 0)

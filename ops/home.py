@@ -13,7 +13,7 @@ from ..schemas.paths import typed_path
 
 @dataclass(frozen=True)
 class Home:
-    """All state of one stack. Only `nats`, which holds the log and the blobs, is irreplaceable."""
+    """All state of one stack. The log and the blobs are in `nats`, and old blobs in `archive`."""
 
     root: Path
 
@@ -35,6 +35,15 @@ class Home:
     def run(self) -> Path:
         """What matters only while the stack is up."""
         return self.folder("run")
+
+    @property
+    def tls(self) -> Path:
+        return self.root / "tls"
+
+    @property
+    def damage(self) -> Path:
+        """This file says what the log has lost, until the user accepts that."""
+        return self.root / "damage.txt"
 
     @property
     def registry(self) -> Path:

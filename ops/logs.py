@@ -40,6 +40,7 @@ def log_as_json() -> None:
 class LogFile:
     def __init__(self, home: Home, process: str) -> None:
         self._process = process
+        logging.raiseExceptions = False  # A full disk must not be reported for each line.
         self._file = logging.handlers.RotatingFileHandler(
             home.folder("logs") / f"{process}.log", maxBytes=FILE_BYTES, backupCount=OLDER_FILES
         )

@@ -1,59 +1,82 @@
-"""The local nats-server's configuration."""
+"""nats-server's configuration, and a server that runs only for a moment."""
 
 import json
+import signal
+from asyncio.subprocess import PIPE, STDOUT
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 from ..consumers.parts.files import write_private
-from ..events.blobs import BLOBS
-from ..events.inbox import INBOX
-from ..events.live import LIVE_PREFIX
-from ..events.log import LOG
+from ..consumers.parts.processes import child, lines_of
+from ..events.connection import Connection, connect
+from ..events.streams import create_streams
+from ..schemas.errors import Unavailable
 from . import programs
-from .access import LOOPBACK, Server
+from .access import Server, nats_users
+from .accounts import accounts
 from .home import Home
 
-# Clients have their own account. Within one account, a client could write to the log by naming
-# it as the subject for a reply, whatever its permissions say.
-_CLIENTS_HEAR = [f"{LOG.mirror}.>", f"{LIVE_PREFIX}.>"]
-_CLIENTS_ASK = [
-    f"{INBOX.prefix}.>",
-    f"{BLOBS.prefix}.>",
-    f"$JS.API.DIRECT.GET.{LOG.name}",
-    f"$JS.API.DIRECT.GET.{BLOBS.name}",
-]
+READY_LINE = "Server is ready"
+# After a failed write it stores nothing more until it is restarted.
+STUCK_LINE = "no space left on device|JetStream out of .* resources|disk quota exceeded"
 
 
 def prepare(home: Home, server: Server) -> list[str]:
     """Write the configuration, and return the command that starts the server."""
-    path = home.run / "nats.json"
-    write_private(
-        path, json.dumps(_configuration(home, server), indent=1, ensure_ascii=False).encode()
-    )
-    return [str(programs.find("nats-server")), "--config", str(path)]
+    return _command(home.run / "nats.json", configuration(server, home.folder("nats"), home.tls))
 
 
-def _configuration(home: Home, server: Server) -> dict[str, Any]:
-    shared = [("stream", subject) for subject in _CLIENTS_HEAR]
-    shared += [("service", subject) for subject in _CLIENTS_ASK]
-    client = {
-        "user": "client",
-        "password": server.client_password,
-        "permissions": {"publish": {"allow": _CLIENTS_ASK}},
-    }
-    return {
-        "listen": f"{LOOPBACK}:{server.port}",
+def configuration(server: Server, store: Path, tls: Path) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "listen": server.listen or server.place(),
         "logtime": False,
-        # The default would acknowledge writes up to two minutes before they reach the disk.
-        "jetstream": {"store_dir": str(home.folder("nats")), "sync_interval": "always"},
-        "accounts": {
-            "STACK": {
-                "jetstream": "enabled",
-                "users": [{"user": "stack", "password": server.stack_password}],
-                "exports": [{kind: subject} for kind, subject in shared],
-            },
-            "CLIENTS": {
-                "users": [client],
-                "imports": [{kind: {"account": "STACK", "subject": s}} for kind, s in shared],
-            },
+        "jetstream": {
+            "store_dir": str(store),
+            # The default would acknowledge writes up to two minutes before they reach the disk.
+            "sync_interval": "always",
+            # The default is a share of what is free at the start, which may be less than is stored.
+            "max_file_store": 2**60,
         },
+        "accounts": accounts(server.passwords),
     }
+    if server.listen:
+        settings["tls"] = tls_files(tls)
+    return settings
+
+
+def tls_files(folder: Path) -> dict[str, Any]:
+    return {"cert_file": str(folder / "certificate.pem"), "key_file": str(folder / "key.pem")}
+
+
+def write_configuration(path: Path, settings: dict[str, Any]) -> None:
+    write_private(path, json.dumps(settings, indent=1, ensure_ascii=False).encode())
+
+
+@asynccontextmanager
+async def loading(store: Path) -> AsyncIterator[Connection]:
+    """A server with empty streams that does not sync each write, to fill a new store quickly."""
+    server = nats_users()
+    settings = configuration(server, store, store)
+    del settings["jetstream"]["sync_interval"]
+    command = _command(store / "loading.json", settings)
+    async with child(command, stdout=PIPE, stderr=STDOUT) as process:
+        said = ""
+        async for said in lines_of(process.stdout):
+            if READY_LINE in said:
+                break
+        else:
+            raise Unavailable(f"nats-server does not start: {said}")
+        (store / "loading.json").unlink()
+        address = server.nats_address("setup", [server.place()])
+        async with connect(address, "restore", patience_s=30) as connection:
+            await create_streams(connection)
+            yield connection
+        process.send_signal(signal.SIGINT)
+        await process.communicate()
+
+
+def _command(path: Path, settings: dict[str, Any]) -> list[str]:
+    write_configuration(path, settings)
+    return [str(programs.find("nats-server")), "--config", str(path)]

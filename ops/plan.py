@@ -2,29 +2,45 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 import psutil
 from msgspec import Struct
 
 from ..consumers.parts.files import write_private
-from .access import Urls
+from .access import DatabaseUrls, NatsUrls
 from .home import Home
 
 
 class Service(Struct, frozen=True):
-    """A program that is ready once it prints `ready_line`."""
+    """A program that is ready once it prints `ready_line`.
+
+    After a line that matches `stuck_line`, it is restarted as soon as the disk has room.
+    """
 
     name: str
     command: list[str]
     ready_line: str
     stop_signal: str = "SIGTERM"
     orphan_signal: str = "SIGKILL"
+    stuck_line: str | None = None
+
+
+class Offer(Struct, frozen=True):
+    """What a worker takes."""
+
+    name: str | None = None
+    slots: int | None = None
+    only: Literal["checks", "calls"] | None = None
+    roles: list[str] = []
+    pythons: list[str] = []
 
 
 class Plan(Struct, frozen=True):
-    nats: Urls
-    database: Urls
+    nats: NatsUrls
+    database: DatabaseUrls
+    offer: Offer | None
     registry: str
     servers: list[Service]
     consumers: list[Service]

@@ -22,16 +22,17 @@ _SETTINGS = {
     "dynamic_shared_memory_type": "mmap",
 }
 
-_USERS = """
-ALTER ROLE stack PASSWORD '{stack}'
-CREATE ROLE client LOGIN PASSWORD '{client}'
-ALTER ROLE client SET default_transaction_read_only = on
-CREATE DATABASE rung
-"""
-_RIGHTS = """
-REVOKE TEMPORARY ON DATABASE rung FROM PUBLIC
-ALTER DEFAULT PRIVILEGES FOR ROLE stack GRANT SELECT ON TABLES TO client
-"""
+_CLIENT = (
+    "CREATE ROLE client LOGIN PASSWORD '{password}'",
+    "ALTER ROLE client SET default_transaction_read_only = on",
+    "REVOKE TEMPORARY ON DATABASE rung FROM PUBLIC",
+    "ALTER DEFAULT PRIVILEGES FOR ROLE stack GRANT SELECT ON TABLES TO client",
+)
+
+
+def client_statements(server: Server, end: str) -> str:
+    """Those that make the user who can only read, in the database `rung`."""
+    return "".join(line.format(password=server.passwords["client"]) + end for line in _CLIENT)
 
 
 def prepare(home: Home, server: Server) -> list[str]:
@@ -63,11 +64,9 @@ def _create(postgres: Path, data: Path, server: Server) -> None:
         "--exit_on_error=on",
         "--log_min_error_statement=panic",
     ]
-    _run(
-        [*single, "postgres"],
-        _USERS.format(stack=server.stack_password, client=server.client_password),
-    )
-    _run([*single, "rung"], _RIGHTS)
+    stack = f"ALTER ROLE stack PASSWORD '{server.passwords['stack']}'\nCREATE DATABASE rung\n"
+    _run([*single, "postgres"], stack)
+    _run([*single, "rung"], client_statements(server, "\n"))
     draft.rename(data)
 
 

@@ -1,96 +1,83 @@
-"""The program that runs one consumer, with the connections and programs that it needs.
+"""The program behind each of the stack's own processes.
 
-A new consumer is one function here. Each imports its own package, so that it loads no other's.
+A new consumer is one line here. Each process imports only what it runs, to stay small.
 """
 
+import asyncio
 import logging
 import sys
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from ..consumers.parts.processes import run_until_terminated
-from ..consumers.parts.worker import HOST, Worker
+from ..consumers.parts.processes import first_error, run_until_terminated
 from ..events.connection import connect
 from ..events.log import Log
 from ..events.loop import consume
 from ..schemas.errors import RungError
-from . import keys, logs, programs, telemetry
-from .home import Home, cache_folder
-from .plan import read_plan
+from . import logs, telemetry
+from .home import Home
+from .plan import Plan, read_plan
 
 
-async def intake(home: Home, log: Log) -> None:
-    from ..consumers.intake.consumer import Intake
-    from ..consumers.parts.setups import Setups
-    from ..events.inbox import Inbox
-    from .starter import registry_at
-
-    inbox, registry = Inbox(log.connection), Path(read_plan(home).registry)
-    await consume(
-        inbox,
-        Intake(log, inbox, Setups(home.folder("setups")), lambda: registry_at(home, registry)),
-    )
-
-
-async def dispatcher(home: Home, log: Log) -> None:
+async def coordinator(home: Home, plan: Plan) -> None:
     from ..consumers.dispatcher.consumer import Dispatcher
-
-    await consume(log, Dispatcher(log, home.folder("bookmarks") / "dispatcher.json"))
-
-
-async def scheduler(home: Home, log: Log) -> None:
+    from ..consumers.intake.consumer import Intake
     from ..consumers.scheduler.consumer import Scheduler
+    from ..events.inbox import Inbox
+    from . import archive, disk, schedule
+    from .hooks import Announcer
+    from .starter import registry_at
+    from .witness import Witness
 
-    await consume(log, Scheduler(log, home.folder("bookmarks") / "scheduler.json"))
+    marks, registry = home.folder("bookmarks"), Path(plan.registry)
+    async with connect(plan.nats.coordinator, "coordinator") as connection:
+        log, inbox = Log(connection), Inbox(connection)
+        witness = Witness(home, log)
+        await witness.look()
+        intake = Intake(
+            log.written_by("intake"),
+            inbox,
+            lambda: registry_at(home, registry),
+            lambda: disk.check_room(home),
+        )
+        await archive.serve(home, connection)
+        async with asyncio.TaskGroup() as group:
+            for work in (
+                consume(inbox, intake),
+                Dispatcher(log.written_by("dispatcher"), marks / "dispatcher.json").run(),
+                Scheduler(log.written_by("scheduler"), marks / "scheduler.json").run(),
+                consume(log, Announcer(home, log, marks / "hooks.json")),
+                witness.run(),
+                schedule.back_up_now_and_then(home),
+            ):
+                group.create_task(work)
 
 
-async def inference(home: Home, log: Log) -> None:
-    from ..consumers.inference.calls import Calls
-    from ..consumers.inference.local import LocalModels
-
-    local = LocalModels(cache_folder("models"), home.run)
-    try:
-        await Worker(
-            log, Calls(local, lambda name: keys.recall(home, name)), _name(home, log)
-        ).run()
-    finally:
-        await local.unload()
-
-
-async def gates(home: Home, log: Log) -> None:
-    from ..consumers.gates.checks import Checks
-
-    await Worker(log, Checks(programs.find_soon), _name(home, log)).run()
-
-
-async def projector(home: Home, log: Log) -> None:
+async def projector(home: Home, plan: Plan) -> None:
     from ..projections.projector import Projector
 
-    await Projector(log, read_plan(home).database.stack).run()
+    async with connect(plan.nats.coordinator, "projector") as connection:
+        await Projector(Log(connection), plan.database.stack).run()
 
 
-CONSUMERS: dict[str, Callable[[Home, Log], Awaitable[None]]] = {
-    run.__name__: run for run in (intake, dispatcher, scheduler, inference, gates, projector)
-}
+async def worker(home: Home, plan: Plan) -> None:
+    from .working import work
+
+    assert plan.offer
+    await work(home, plan.nats.worker, plan.offer)
 
 
-def _name(home: Home, log: Log) -> str:
-    """The same after a restart, and different for two homes that share a log."""
-    return f"{HOST}/{home.root.stat().st_ino:x}/{log.connection.name}"
-
-
-async def serve(name: str) -> None:
-    home = Home.from_environment()
-    async with connect(read_plan(home).nats.stack, name) as connection:
-        await CONSUMERS[name](home, Log(connection))
+PROCESSES = {run.__name__: run for run in (coordinator, projector, worker)}
 
 
 def main(name: str) -> None:
     logs.log_as_json()
-    telemetry.set_up(name)
+    if name != "projector":  # It writes no event.
+        telemetry.set_up(name)
     try:
-        run_until_terminated(serve(name))
-    except Exception as error:
+        home = Home.from_environment()
+        run_until_terminated(PROCESSES[name](home, read_plan(home)))
+    except Exception as errors:
+        error = first_error(errors)
         logging.error("%s", error, exc_info=not isinstance(error, RungError))
         sys.exit(1)
 

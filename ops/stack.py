@@ -3,37 +3,56 @@
 import os
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 import filelock
 import psutil
 
 from ..consumers.parts.processes import python_module
-from ..events.loop import READY_LINE
+from ..events.loop import DAMAGE_FIX, READY_LINE
 from ..schemas.errors import BadInput, Unavailable
+from ..schemas.paths import typed_path
 from .access import Access
 from .home import Home
-from .plan import Plan, Running, Service, State, read_plan, read_state, write_plan, write_state
+from .plan import (
+    Offer,
+    Plan,
+    Running,
+    Service,
+    State,
+    read_plan,
+    read_state,
+    write_plan,
+    write_state,
+)
+
+if TYPE_CHECKING:
+    from ..schemas.stack import WorkerSettings
 
 START_TIMEOUT_S = 300
 STOP_TIMEOUT_S = 30
 
+_SUPERVISOR = python_module(f"{__package__}.supervisor")
+
 
 def up(home: Home) -> Plan:
     """Start the stack unless it runs, and return how to reach it."""
-    with _lock(home):
-        state = read_state(home)
-        if not (state and state.ready and state.is_supervised):
-            _stop(state)
+    with lock(home):
+        if not _becomes_ready(home):
+            _stop(read_state(home))
             write_plan(home, _plan(home))
             _start(home)
         plan, access = read_plan(home), Access.of(home)
-    for setting, wanted, used in (
-        ("RUNG_NATS_URL", access.nats_urls(), plan.nats),
-        ("RUNG_DATABASE_URL", access.database_urls(), plan.database),
+    nats, database = access.nats_urls(), access.database_urls()
+    for setting, is_another in (
+        ("RUNG_NATS_URL", not nats.is_local and nats.coordinator != plan.nats.coordinator),
+        ("RUNG_DATABASE_URL", not database.is_local and database.stack != plan.database.stack),
     ):
-        if not wanted.is_local and wanted != used:
+        if is_another and os.environ[setting] not in (plan.nats.client, plan.database.client):
             raise BadInput(
                 f"{setting} names another server than the one that the stack in {home.root} "
                 "runs on; unset it, or run `rung down` first"
@@ -41,11 +60,26 @@ def up(home: Home) -> Plan:
     return plan
 
 
+def become_supervisor(home: Home) -> NoReturn:
+    """For systemd and containers. It takes over from a stack that runs in the background."""
+    with lock(home):
+        _stop(read_state(home))
+        write_plan(home, _plan(home))
+        write_state(home, State([Running.of("supervisor", os.getpid())]))
+    os.chdir(home.root)
+    os.execve(sys.executable, _SUPERVISOR, os.environ | {"RUNG_HOME": str(home.root)})
+
+
+def check_undamaged(home: Home) -> None:
+    if home.damage.exists():
+        raise Unavailable(home.damage.read_text(), fix=DAMAGE_FIX)
+
+
 def down(home: Home) -> bool:
     """Stop every process, and say if there was any."""
     if not home.root.is_dir():
         return False
-    with _lock(home):
+    with lock(home):
         state = read_state(home)
         was_running = bool(processes(home))
         _stop(state)
@@ -62,45 +96,73 @@ def revive(home: Home) -> None:
     """For a command that waits: restart a stack that crashed, but not one that was stopped."""
     state = read_state(home)
     if not (state and state.is_supervised):
-        with _lock(home):
+        with lock(home):
             stopped = read_state(home) is None
         if stopped:
             raise Unavailable("the stack was stopped; `rung up` lets its tasks go on")
         up(home)
 
 
-def _lock(home: Home) -> filelock.FileLock:
+def lock(home: Home) -> filelock.FileLock:
     return filelock.FileLock(home.run.with_name("stack.lock"))
 
 
 def _plan(home: Home) -> Plan:
+    from ..schemas.stack import read_stack_settings
     from . import nats_server, postgres
-    from .services import CONSUMERS
 
     if missing := [name for name in ("setpriv", "prlimit") if not shutil.which(name)]:
         raise Unavailable(f"rung needs {missing[0]}; install the package util-linux")
-    access = Access.of(home)
-    access.save_with_free_ports(home)
+    access, settings = Access.of(home), read_stack_settings(home.root)
+    access.take_free_ports()
+    access.nats.listen, access.nats.advertise = settings.listen, settings.advertise
+    if settings.listen:
+        from .certificates import certificate_in
+
+        access.nats.certificate = certificate_in(home.tls, [access.nats.place(from_afar=True)])
+    access.save(home)
     nats, database = access.nats_urls(), access.database_urls()
     servers: list[Service] = []
     if nats.is_local:
-        servers.append(Service("nats", nats_server.prepare(home, access.nats), "Server is ready"))
+        command = nats_server.prepare(home, access.nats)
+        servers.append(
+            Service("nats", command, nats_server.READY_LINE, stuck_line=nats_server.STUCK_LINE)
+        )
     if database.is_local:
         command = [*postgres.unprivileged(), *postgres.prepare(home, access.postgres)]
         servers.append(
             Service("postgres", command, "ready to accept connections", "SIGINT", "SIGQUIT")
         )
+    offer = settings.worker and offer_of(settings.worker, home.root)
     consumers = [
         Service(name, python_module(f"{__package__}.services", name), READY_LINE)
-        for name in CONSUMERS
+        for name in ("coordinator", "projector", *["worker"] * bool(offer))
     ]
-    return Plan(nats, database, str(home.registry), servers, consumers)
+    return Plan(nats, database, offer, str(home.registry), servers, consumers)
+
+
+def offer_of(settings: "WorkerSettings", base: Path) -> Offer:
+    from ..consumers.parts.environments import choose_python
+
+    paths = [str(base / typed_path(name)) if "/" in name else name for name in settings.pythons]
+    pythons = [choose_python(path, None) for path in paths]
+    return Offer(settings.name, settings.slots, settings.only, settings.roles, pythons)
+
+
+def _becomes_ready(home: Home) -> bool:
+    """Wait for a supervisor that is still starting."""
+    deadline = time.monotonic() + START_TIMEOUT_S
+    while (state := read_state(home)) and state.is_supervised and time.monotonic() < deadline:
+        if state.ready:
+            return True
+        time.sleep(0.02)
+    return False
 
 
 def _start(home: Home) -> None:
     with (home.run / "supervisor.out").open("w+") as output:
         supervisor = subprocess.Popen(
-            python_module(f"{__package__}.supervisor"),
+            _SUPERVISOR,
             cwd=home.root,
             env=os.environ | {"RUNG_HOME": str(home.root)},
             stdin=subprocess.DEVNULL,
@@ -110,11 +172,8 @@ def _start(home: Home) -> None:
         )
         # The supervisor takes a moment to say so itself, and `down` must find it at once.
         write_state(home, State([Running.of("supervisor", supervisor.pid)]))
-        deadline = time.monotonic() + START_TIMEOUT_S
-        while supervisor.poll() is None and time.monotonic() < deadline:
-            if (state := read_state(home)) and state.ready:
-                return
-            time.sleep(0.02)
+        if _becomes_ready(home):
+            return
         _stop(state := read_state(home))
         output.seek(0)
         problem = (state and state.problem) or output.read().strip() or "it took too long"

@@ -14,7 +14,7 @@ from ..consumers.parts.snapshots.store import store, text_files
 from ..consumers.parts.snapshots.taking import take
 from ..consumers.parts.snapshots.working_tree import is_secret, list_files
 from ..events.base import Blob
-from ..ops import keys
+from ..ops import disk, keys
 from ..schemas.documents import Task, letter_of
 from ..schemas.errors import BadInput
 from ..schemas.paths import typed_path
@@ -37,11 +37,13 @@ class Desk:
     """Makes letters. It reads each repository and probes each interpreter only once."""
 
     def __init__(self, client: Client, registry: Registry | None) -> None:
+        disk.check_room(client.home)
         self._blobs = client.log.blobs
+        self._shelf = Setups(client.log.connection)
         self._home = client.home
         self._registry = registry
         self._folders: dict[Path, _Folder] = {}
-        self._setups: dict[tuple[Path | None, str | None], str] = {}
+        self._setups: dict[tuple[Path | None, str | None], Blob] = {}
         if registry:
             keys.hand_over(
                 self._home, filter(None, (r.model.api_key_env for r in registry.roles.values()))
@@ -61,7 +63,7 @@ class Desk:
         if repo:
             _check_not_left_out(task, repo, folder.paths)
         if (repo, task.python) not in self._setups:
-            self._setups[repo, task.python] = self._set_up(repo, task.python, folder.settings)
+            self._setups[repo, task.python] = await self._set_up(repo, task.python, folder.settings)
         inputs = await self._outside_inputs(task, repo or Path.cwd(), folder.paths)
         return Checkout(folder.snapshot, self._setups[repo, task.python], inputs, **more)
 
@@ -76,7 +78,9 @@ class Desk:
     async def _from_sources(self, sources: dict[str, str]) -> _Folder:
         return _Folder(None, await store(self._blobs, text_files(sources)), set(sources))
 
-    def _set_up(self, repo: Path | None, python: str | None, settings: Settings | None) -> str:
+    async def _set_up(
+        self, repo: Path | None, python: str | None, settings: Settings | None
+    ) -> Blob:
         if not python and repo and settings and settings.python:
             python = (
                 str(repo / typed_path(settings.python))
@@ -89,7 +93,7 @@ class Desk:
             registry=self._registry and self._registry.model_dump(by_alias=True),
             settings=settings and settings.model_dump(),
         )
-        return Setups(self._home.folder("setups")).add(setup)
+        return await self._shelf.add(setup)
 
     async def _outside_inputs(self, task: Task, base: Path, paths: set[str]) -> dict[str, Blob]:
         inputs: dict[str, Blob] = {}

@@ -1,9 +1,11 @@
 """A task as plain data, for `--json` and for every front end."""
 
-import json
 from typing import Any
 
+import msgspec
+
 from ..consumers.dispatcher.state import Attempt, Check, Progress, Task
+from ..consumers.parts.prompts.deltas import prompt_of
 from ..events.base import Text
 from ..events.blobs import Blobs
 from ..events.calls import LlmResponded
@@ -34,7 +36,7 @@ async def details_of(task: Task, blobs: Blobs, full: bool) -> dict[str, Any]:
         "gates": [gate.name for gate in spec.gates],
         "tests": spec.tests,
         "baseline": await _verdicts(task.baseline, blobs, full),
-        "steps": [await _step(progress, blobs, full) for progress in task.steps.values()],
+        "steps": [await _step(task, progress, blobs, full) for progress in task.steps.values()],
     }
 
 
@@ -47,16 +49,16 @@ async def _text(blobs: Blobs, text: Text | None) -> str | None:
     return None if text is None else patch_text(await blobs.bytes_of(text))
 
 
-async def _step(progress: Progress, blobs: Blobs, full: bool) -> dict[str, Any]:
+async def _step(task: Task, progress: Progress, blobs: Blobs, full: bool) -> dict[str, Any]:
     return {
         "step_id": progress.step.id,
         "files": progress.step.writes,
         "won_by": progress.winner and progress.winner.number,
-        "attempts": [await _attempt(attempt, blobs, full) for attempt in progress.attempts],
+        "attempts": [await _attempt(task, attempt, blobs, full) for attempt in progress.attempts],
     }
 
 
-async def _attempt(attempt: Attempt, blobs: Blobs, full: bool) -> dict[str, Any]:
+async def _attempt(task: Task, attempt: Attempt, blobs: Blobs, full: bool) -> dict[str, Any]:
     reply = attempt.result if isinstance(attempt.result, LlmResponded) else None
     setback = attempt.failure or attempt.fault
     fields = {
@@ -70,7 +72,9 @@ async def _attempt(attempt: Attempt, blobs: Blobs, full: bool) -> dict[str, Any]
         "gates": await _verdicts(attempt.check, blobs, full),
     }
     if full:
-        fields["prompt"] = json.loads(await blobs.get(attempt.call.prompt))
+        fields["prompt"] = msgspec.to_builtins(
+            await prompt_of(task.calls_until(attempt.call), blobs)
+        )
         fields["reply"] = await _text(blobs, reply and reply.text)
     return fields
 

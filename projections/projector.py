@@ -1,14 +1,12 @@
 """The consumer that keeps the tables up to date, and rebuilds them."""
 
+import asyncio
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
-from sqlalchemy import Table, func, inspect, select
-from sqlalchemy.dialects.postgresql import insert
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+import psycopg
 
 from ..events.envelope import Record
 from ..events.log import Log
@@ -16,114 +14,107 @@ from ..events.loop import Diverged, Position, consume
 from ..schemas.errors import Unavailable
 from . import tables
 from .queries import open_database
-from .rows import Row, rows_of
+from .writing import statement_for
 
 IDLE_CHECK_S = 1
+# A commit costs as much as a hundred events, so a trickle of them is gathered for this long.
+GATHER_S = 0.05
+FULL_BATCH = 100
 
 _WRITER_LOCK = int.from_bytes(b"rung")
+
+Database = psycopg.AsyncConnection[Any]
 
 
 class Projector:
     def __init__(self, log: Log, database_url: str) -> None:
         self._log = log
+        self._url = database_url
+        self._database: Database | None = None
         self._seq = 0
         self._checked_at = 0.0
-        self._engine: AsyncEngine = create_async_engine(
-            "postgresql+psycopg://",
-            async_creator=lambda: open_database(database_url),
-            pool_pre_ping=True,
-        )
 
     async def run(self) -> None:
-        try:
-            await consume(self._log, self)
-        except Diverged as error:
-            async with self._writing() as database:
-                unless_rebuilt = tables.projection.c.event_id == error.position.id
-                halt = tables.projection.update().where(unless_rebuilt).values(halted=str(error))
-                await database.execute(halt)
-            raise
-        finally:
-            await self._engine.dispose()
+        async with await open_database(self._url) as self._database:
+            try:
+                await consume(self._log, self)
+            except Diverged as error:
+                async with self._writing() as database:
+                    halt = "UPDATE rung_projection SET halted = %s WHERE event_id = %s"
+                    await database.execute(halt, [str(error), error.position.id])
+                raise
 
     async def start(self) -> Position:
         async with self._writing() as database:
             if not await _is_current(database):
                 await _recreate(database)
-            stored = (await database.execute(select(tables.projection))).one()
-        self._seq = stored.seq
-        return Position(stored.seq, stored.event_id)
+                await _execute(database, tables.indexes())
+            position = await _position(database)
+        self._seq = position.seq
+        return position
 
     async def handle(self, batch: list[Record]) -> None:
         # Also when idle: a crash of Postgres can take back its last commits.
         if batch or time.monotonic() - self._checked_at > IDLE_CHECK_S:
             async with self._writing() as database:
-                await _project(database, batch, after=self._seq)
+                if (seq := (await _position(database)).seq) < self._seq:
+                    raise Unavailable(f"the tables are at sequence {seq}, behind {self._seq}")
+                # A rebuild, or another projector, may have gone past this batch already.
+                if fresh := [record for record in batch if record.seq > seq]:
+                    await database.execute(*statement_for(fresh))
             self._seq = batch[-1].seq if batch else self._seq
             self._checked_at = time.monotonic()
+            await asyncio.sleep(GATHER_S if 0 < len(batch) < FULL_BATCH else 0)
 
     async def rebuild(self) -> int:
         """Replace every table in one transaction, and return the number of events."""
         count = 0
-        try:
-            async with self._writing() as database, aclosing(self._log.follow(0)) as batches:
-                await _recreate(database)
-                while batch := await anext(batches):
-                    await _project(database, batch, after=0)
+        async with (
+            await open_database(self._url) as self._database,
+            self._writing() as database,
+            aclosing(self._log.scan()) as batches,
+        ):
+            await _recreate(database)
+            # Postgres writes one batch while the next is read.
+            writing: asyncio.Future[Any] = asyncio.gather()
+            try:
+                async for batch in batches:
+                    statement = statement_for(batch)
+                    await writing
+                    writing = asyncio.create_task(database.execute(*statement))
                     count += len(batch)
-        finally:
-            await self._engine.dispose()
+            finally:
+                await writing
+            await _execute(database, tables.indexes())
         return count
 
     @asynccontextmanager
-    async def _writing(self) -> AsyncIterator[AsyncConnection]:
-        async with self._engine.begin() as database:
-            await database.execute(select(func.pg_advisory_xact_lock(_WRITER_LOCK)))
-            yield database
+    async def _writing(self) -> AsyncIterator[Database]:
+        assert self._database
+        async with self._database.transaction():
+            await self._database.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITER_LOCK])
+            yield self._database
 
 
-async def _project(database: AsyncConnection, batch: list[Record], after: int) -> None:
-    """Write the rows and the position together, so that no event counts twice or never."""
-    position = (await database.execute(select(tables.projection.c.seq))).scalar_one()
-    if position < after:
-        raise Unavailable(f"the tables are at sequence {position}, behind {after}")
-    # A rebuild may have gone past this batch already.
-    fresh = [record for record in batch if record.seq > position]
-    if not fresh:
-        return
-    for (table, columns), rows in _grouped(fresh).items():
-        upsert = insert(table)
-        changes = {name: upsert.excluded[name] for name in columns}
-        await database.execute(upsert.on_conflict_do_update(table.primary_key, set_=changes), rows)
-    moved = tables.projection.update().values(seq=fresh[-1].seq, event_id=fresh[-1].id, halted=None)
-    await database.execute(moved)
+async def _position(database: Database) -> Position:
+    (row,) = await (await database.execute("SELECT seq, event_id FROM rung_projection")).fetchall()
+    return Position(*row)
 
 
-def _grouped(batch: list[Record]) -> dict[tuple[Table, frozenset[str]], list[Row]]:
-    """One merged row for each key, grouped so that each group is one statement."""
-    merged: dict[tuple[Table, tuple[Any, ...]], Row] = defaultdict(dict)
-    for record in batch:
-        for table, row in rows_of(record):
-            merged[table, tuple(row[column.name] for column in table.primary_key)] |= row
-    groups: dict[tuple[Table, frozenset[str]], list[Row]] = defaultdict(list)
-    for (table, _), row in merged.items():
-        groups[table, frozenset(row)].append(row)
-    return groups
+async def _existing(database: Database) -> set[str]:
+    query = "SELECT table_name FROM information_schema.tables WHERE table_schema = current_schema"
+    there = {name async for (name,) in await database.execute(query)}
+    return there & {*tables.metadata.tables, *tables.VIEWS}
 
 
-async def _existing(database: AsyncConnection) -> set[str]:
-    tables_there = await database.run_sync(lambda sync: inspect(sync).get_table_names())
-    views_there = await database.run_sync(lambda sync: inspect(sync).get_view_names())
-    return {*tables_there, *views_there} & {*tables.metadata.tables, *tables.VIEWS}
-
-
-async def _is_current(database: AsyncConnection) -> bool:
+async def _is_current(database: Database) -> bool:
     if await _existing(database) != {*tables.metadata.tables, *tables.VIEWS}:
         return False
-    return await database.scalar(select(tables.projection.c.fingerprint)) == tables.fingerprint()
+    stored = await database.execute("SELECT fingerprint FROM rung_projection")
+    return await stored.fetchall() == [(tables.fingerprint(),)]
 
 
-async def _recreate(database: AsyncConnection) -> None:
+async def _recreate(database: Database) -> None:
     existing = await _existing(database)
     if existing and tables.projection.name not in existing:
         raise Unavailable(
@@ -132,7 +123,11 @@ async def _recreate(database: AsyncConnection) -> None:
         )
     drops = [f"DROP VIEW IF EXISTS {name} CASCADE" for name in tables.VIEWS]
     drops += [f"DROP TABLE IF EXISTS {name} CASCADE" for name in tables.metadata.tables]
-    for statement in [*drops, *tables.definitions()]:
-        await database.exec_driver_sql(statement)
-    start = {"seq": 0, "event_id": "", "fingerprint": tables.fingerprint()}
-    await database.execute(tables.projection.insert().values(start))
+    await _execute(database, [*drops, *tables.definitions()])
+    start = "INSERT INTO rung_projection (seq, event_id, fingerprint) VALUES (0, '', %s)"
+    await database.execute(start, [tables.fingerprint()])
+
+
+async def _execute(database: Database, statements: list[str]) -> None:
+    for statement in statements:
+        await database.execute(statement.encode())

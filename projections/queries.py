@@ -57,10 +57,7 @@ class Queries:
                 rows = await self.sql("SELECT seq, halted FROM rung_projection")
             for row in rows:
                 if row["halted"]:
-                    raise Unavailable(
-                        f"the projector halted: {row['halted']}. "
-                        "To accept the log as it is now, run `rung rebuild`"
-                    )
+                    raise Unavailable(f"the projector halted: {row['halted']}")
                 if row["seq"] >= seq:
                     return
                 if row["seq"] != seen:
@@ -80,10 +77,10 @@ class Queries:
     async def ids(self, prefix: str) -> list[str]:
         """A few of the tasks and batches whose id starts with `prefix`."""
         rows = await self.sql(
-            """SELECT task_id AS id FROM tasks WHERE starts_with(task_id, %s)
-               UNION SELECT batch_id FROM batch_tasks WHERE starts_with(batch_id, %s)
+            """(SELECT task_id AS id FROM tasks WHERE task_id BETWEEN %s AND %s LIMIT 5)
+               UNION SELECT batch_id FROM batches WHERE starts_with(batch_id, %s)
                ORDER BY 1 LIMIT 5""",
-            [prefix, prefix],
+            [prefix, f"{prefix}z", prefix],
         )
         return [row["id"] for row in rows]
 
@@ -103,6 +100,25 @@ class Queries:
                               AND c.status <> 'waiting') AS started
                FROM tries JOIN tasks USING (task_id) ORDER BY position, try DESC""",
             [task_ids, RETRY_KEY],
+        )
+
+    async def pace(self, batch_id: str) -> float | None:
+        """Seconds for each of the batch's last tasks, up to now."""
+        (row,) = await self.sql(
+            """SELECT date_part('epoch', now() - min(ended_at)) / nullif(count(*) - 1, 0) AS s
+               FROM (SELECT ended_at FROM batch_tasks JOIN tasks USING (task_id)
+                     WHERE batch_tasks.batch_id = %s AND ended_at IS NOT NULL
+                     ORDER BY ended_at DESC LIMIT 50) AS last""",
+            [batch_id],
+        )
+        return row["s"]
+
+    async def superseded_checkpoints(self) -> Rows:
+        """All but those with the weights of a phase's newest."""
+        return await self.sql(
+            """SELECT checkpoint_id, sha256 FROM checkpoints WHERE sha256 NOT IN (
+                   SELECT DISTINCT ON (phase) sha256 FROM checkpoints ORDER BY phase, saved_at DESC)
+               ORDER BY saved_at"""
         )
 
 

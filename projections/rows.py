@@ -1,58 +1,99 @@
 """What each event means for the tables: a row's key, and the columns that it sets."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-import msgspec
+from msgspec import Struct
 from sqlalchemy import Table
 
-from ..events.base import Event, TaskEvent, Withdrawal
-from ..events.batches import BatchSubmitted, ReviewGiven
+from ..events.base import Withdrawal, WorkResult
+from ..events.batches import (
+    BatchFinished,
+    BatchLimited,
+    BatchPaused,
+    BatchResumed,
+    BatchSubmitted,
+    ReviewGiven,
+)
 from ..events.calls import LlmFailed, LlmResponded, ModelLoaded, StepDispatched
 from ..events.envelope import Record
 from ..events.gates import GateFinished, GatesRequested
 from ..events.planning import PlanAccepted
+from ..events.scheduling import WorkAssigned, WorkDeferred, WorkRefused
 from ..events.task import StepFinished, TaskEnded, TaskSubmitted
 from ..events.training import CheckpointSaved, EvaluationFinished
 from . import tables
 
 Row = dict[str, Any]
+Rows = Iterator[tuple[Table, Row]]
 
 
-def rows_of(record: Record) -> Iterator[tuple[Table, Row]]:
-    event, time = record.event, record.time
-    yield tables.events, _event_row(record)
-    match event:
-        case TaskSubmitted():
-            yield _row(tables.tasks, event, submitted_at=time)
-            yield from _step_rows(event)
-        case PlanAccepted():
-            yield _row(tables.steps, event, won_by=event.attempt, finished_at=time)
-            yield from _step_rows(event)
-        case BatchSubmitted():
-            for position, task_id in enumerate(event.task_ids, 1):
-                yield _row(tables.batch_tasks, event, task_id=task_id, position=position)
-        case ReviewGiven():
-            yield _row(tables.tasks, event, review=event.verdict)
+def event_row(record: Record) -> Row:
+    return {
+        "seq": record.seq,
+        "event_id": record.id,
+        "type": record.type,
+        "subject": record.subject,
+        "source": record.headers.get("ce-source"),
+        "task_id": getattr(record.event, "task_id", None),
+        "causation_id": record.cause,
+        "traceparent": record.traceparent,
+        "time": record.time,
+        "data": record.event,
+    }
+
+
+def rows_of(record: Record) -> Rows:
+    """For the other tables. The commonest events come first."""
+    time = record.time
+    match event := record.event:
         case StepDispatched():
             yield _row(tables.steps, event, attempts=event.attempt)
             yield _row(tables.llm_calls, event, status="waiting", dispatched_at=time)
-        case ModelLoaded():
-            yield _row(tables.model_loads, event, seq=record.seq, loaded_at=time)
+        case WorkAssigned():
+            for given in filter(lambda given: given.role, event.assignments):
+                yield _row(
+                    tables.charges, given, lease=record.seq, requests=1, reserved_at=event.at
+                )
         case LlmResponded():
             yield _row(tables.llm_calls, event, status="responded", finished_at=time)
-        case LlmFailed():
+            yield from _settlement(event)
+        case GateFinished():
+            yield _row(tables.verdicts, event, finished_at=time)
+        case GatesRequested():
+            yield _row(tables.checks, event)
+        case StepFinished():
+            yield _row(tables.steps, event, won_by=event.attempt, finished_at=time)
+        case TaskSubmitted():
+            yield _row(tables.tasks, event, submitted_at=time)
+            yield from _step_rows(event)
+        case TaskEnded():
+            yield _row(tables.tasks, event, ended_at=time)
+        case PlanAccepted():
+            yield _row(tables.steps, event, won_by=event.attempt, finished_at=time)
+            yield from _step_rows(event)
+        case LlmFailed() | WorkRefused() if event.work_id.endswith("/call"):
             yield _row(
                 tables.llm_calls, event, status="failed", error=event.reason, finished_at=time
             )
-        case GatesRequested():
-            yield _row(tables.checks, event)
-        case GateFinished():
-            yield _row(tables.verdicts, event, finished_at=time)
-        case StepFinished():
-            yield _row(tables.steps, event, won_by=event.attempt, finished_at=time)
-        case TaskEnded():
-            yield _row(tables.tasks, event, ended_at=time)
+            yield from _settlement(event)
+        case WorkDeferred():
+            yield from _settlement(event)
+        case ModelLoaded():
+            yield _row(tables.model_loads, event, seq=record.seq, loaded_at=time)
+        case BatchSubmitted():
+            yield _row(tables.batches, event, submitted_at=time)
+            for position, task_id in enumerate(event.task_ids, 1):
+                yield _row(tables.batch_tasks, event, task_id=task_id, position=position)
+        case BatchPaused() | BatchResumed():
+            yield _row(tables.batches, event, paused=isinstance(event, BatchPaused))
+        case BatchLimited():
+            yield _row(tables.batches, event)
+        case BatchFinished():
+            yield _row(tables.batches, event, finished_at=time)
+        case ReviewGiven():
+            yield _row(tables.tasks, event, review=event.verdict)
         case CheckpointSaved():
             yield _row(tables.checkpoints, event, sha256=event.weights.sha256, saved_at=time)
         case EvaluationFinished():
@@ -63,41 +104,22 @@ def rows_of(record: Record) -> Iterator[tuple[Table, Row]]:
                 yield _row(tables.llm_calls, event, work_id=work_id, status="withdrawn")
 
 
-def _step_rows(event: TaskSubmitted | PlanAccepted) -> Iterator[tuple[Table, Row]]:
+def _settlement(result: WorkResult) -> Rows:
+    requests, tokens = result.cost
+    if result.lease and tokens is not None:
+        yield _row(tables.charges, result, requests=requests, tokens=tokens)
+
+
+def _step_rows(event: TaskSubmitted | PlanAccepted) -> Rows:
     for step in event.steps:
         yield _row(tables.steps, event, step_id=step.id, action=step.action, attempts=0)
 
 
-def _row(table: Table, event: Event, **more: Any) -> tuple[Table, Row]:
-    """The event's fields that the table has columns for, and more."""
-    fields = {k: v for k, v in msgspec.structs.asdict(event).items() if k in table.columns}
-    return table, _storable(fields | more)
+def _row(table: Table, source: Struct, **more: Any) -> tuple[Table, Row]:
+    """The fields that the table has columns for, and more."""
+    return table, {name: getattr(source, name) for name in _shared(table, type(source))} | more
 
 
-def _event_row(record: Record) -> Row:
-    return {
-        "seq": record.seq,
-        "event_id": record.id,
-        "type": record.type,
-        "subject": record.subject,
-        "source": record.headers.get("ce-source"),
-        "task_id": record.event.task_id if isinstance(record.event, TaskEvent) else None,
-        "causation_id": record.cause,
-        "traceparent": record.traceparent,
-        "time": record.time,
-        "data": _storable(msgspec.to_builtins(record.event)),
-    }
-
-
-def _storable(value: Any) -> Any:
-    """Postgres has no NUL in text and no integer past 64 bits. The log keeps the true values."""
-    match value:
-        case str():
-            return value.replace("\0", "\N{REPLACEMENT CHARACTER}")
-        case int() if abs(value) >= 2**63:
-            return None
-        case dict():
-            return {_storable(name): _storable(item) for name, item in value.items()}
-        case list():
-            return [_storable(item) for item in value]
-    return value
+@cache
+def _shared(table: Table, kind: type[Struct]) -> list[str]:
+    return [name for name in kind.__struct_fields__ if name in table.columns]

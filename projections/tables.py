@@ -51,8 +51,18 @@ tasks = Table(
     metadata,
     _key("task_id"),
     Column("key", Text, index=True),
-    *_columns(Text, "label batch_id objective task_type priority repo outcome cause reason review"),
+    *_columns(
+        Text, "label batch_id client objective task_type priority repo outcome cause reason review"
+    ),
     *_columns(Time, "submitted_at ended_at"),
+)
+batches = Table(
+    "batches",
+    metadata,
+    _key("batch_id"),
+    Column("paused", Boolean),
+    Column("max_tokens", BigInteger),
+    *_columns(Time, "deadline submitted_at finished_at"),
 )
 batch_tasks = Table(
     "batch_tasks",
@@ -82,6 +92,16 @@ llm_calls = Table(
     *_columns(Text, "status finish_reason error host"),
     Column("duration_s", Double),
     *_columns(Time, "dispatched_at finished_at"),
+)
+charges = Table(
+    "charges",
+    metadata,
+    _key("work_id"),
+    _key("lease", BigInteger),
+    *_columns(Text, "role client"),
+    Column("requests", Integer),
+    Column("tokens", BigInteger),
+    Column("reserved_at", Time),
 )
 checks = Table(
     "checks",
@@ -134,24 +154,27 @@ VIEWS = {
         FROM checks JOIN verdicts USING (work_id)
     """,
     "quota_usage": """
-        SELECT role, per, date_trunc(per, dispatched_at, 'UTC') AS window_start,
-               count(*) AS requests,
-               coalesce(sum(input_tokens + output_tokens), 0)::bigint AS tokens
-        FROM llm_calls CROSS JOIN (VALUES ('minute'), ('hour'), ('day')) AS periods (per)
-        GROUP BY 1, 2, 3
+        SELECT role, client, per, date_trunc(per, reserved_at, 'UTC') AS window_start,
+               sum(requests) AS requests, sum(tokens)::bigint AS tokens
+        FROM charges CROSS JOIN (VALUES ('minute'), ('hour'), ('day')) AS periods (per)
+        GROUP BY 1, 2, 3, 4
     """,
 }
 
 
 def definitions() -> list[str]:
-    """The statements that create everything."""
-    parts = [CreateTable(table) for table in metadata.sorted_tables]
-    indexes = [index for table in metadata.sorted_tables for index in table.indexes]
-    compiled = [
-        p.compile(dialect=postgresql.dialect()) for p in [*parts, *map(CreateIndex, indexes)]
-    ]
-    return [*map(str, compiled), *(f"CREATE VIEW {name} AS {sql}" for name, sql in VIEWS.items())]
+    """The statements that create everything but the indexes."""
+    tables = [_sql(CreateTable(table)) for table in metadata.sorted_tables]
+    return [*tables, *(f"CREATE VIEW {name} AS {sql}" for name, sql in VIEWS.items())]
+
+
+def indexes() -> list[str]:
+    return sorted(_sql(CreateIndex(i)) for table in metadata.sorted_tables for i in table.indexes)
 
 
 def fingerprint() -> str:
-    return hashlib.sha256("".join(sorted(definitions())).encode()).hexdigest()
+    return hashlib.sha256("".join([*definitions(), *indexes()]).encode()).hexdigest()
+
+
+def _sql(statement: CreateTable | CreateIndex) -> str:
+    return str(statement.compile(dialect=postgresql.dialect()))

@@ -110,3 +110,5 @@ Count = Annotated[int, Field(ge=1, le=10**12)]
 RepoPath = Annotated[str, AfterValidator(inside_repository)]
 TestId = Annotated[str, AfterValidator(_test_id)]
 OneOrMore = BeforeValidator(_as_list)
+# A host's or a client's, which becomes part of a subject.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import StringConstraints
+from pydantic import AwareDatetime, StringConstraints
 
 from .errors import BadInput
-from .fields import Schema
+from .fields import Count, Schema
 
 MAX_BATCH_TASKS = 50_000
 MAX_PROBLEMS_LISTED = 200
@@ -17,6 +17,19 @@ class Cancel(Schema):
     """`task_id` may also be the id of a batch."""
 
     task_id: Id
+
+
+class Steer(Schema):
+    batch_id: Id
+
+
+class BatchLimits(Schema):
+    deadline: AwareDatetime | None = None
+    max_tokens: Count | None = None
+
+
+class Limit(Steer, BatchLimits):
+    """A limit that it leaves out is lifted."""
 
 
 class Review(Schema):

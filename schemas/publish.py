@@ -6,6 +6,7 @@ from pathlib import Path
 from .architecture_ir import ArchitectureIR
 from .registry import Registry
 from .settings import Settings
+from .stack import StackSettings
 from .task import ShortTask
 from .task_ir import TaskIR
 
@@ -19,6 +20,7 @@ def json_schemas() -> dict[str, str]:
         "architecture_ir": ArchitectureIR,
         "registry": Registry,
         "settings": Settings,
+        "stack": StackSettings,
     }
     return {
         f"{name}.json": json.dumps(kind.model_json_schema(), indent=1) + "\n"

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AliasChoices, Field, StringConstraints, field_validator, model_validator
 
-from .fields import Count, OneOrMore, Schema, Words, suggest
+from .fields import Count, Name, OneOrMore, Schema, Words, suggest
 from .paths import typed_path
 from .reading import read_document
 from .routing import Condition
@@ -73,6 +73,10 @@ class Quota(Schema):
         return self
 
 
+class ClientLimits(Schema):
+    quotas: list[Quota] = []
+
+
 class Role(Schema):
     tier: Tier = "C"
     model: Model
@@ -83,6 +87,7 @@ class Role(Schema):
     edit_format: Literal["whole", "function", "replace"] | None = None
     vision: bool | None = None
     quotas: list[Quota] = []
+    give_up_after_s: Annotated[float, Field(gt=0, le=10**7)] | None = None
     description: str | None = None
     notes: str | None = None
     acceleration: dict[str, Any] = {}
@@ -135,6 +140,7 @@ class Registry(Schema):
     runtime_defaults: RuntimeDefaults = RuntimeDefaults()
     roles: dict[RoleName, Role] = Field(min_length=1, max_length=200)
     ladder: list[Rung] | None = Field(default=None, min_length=1, max_length=32)
+    clients: dict[Name, ClientLimits] = Field(default={}, max_length=200)
     learn: bool | None = None
     routing_hints: list[RoutingHint] = Field(default=[], max_length=200)
     process_layout: dict[str, Any] = {}

@@ -3,13 +3,17 @@
 import json
 import multiprocessing
 import os
+import shlex
 import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+import psycopg
 import yaml
 
 from rung.ops.home import Home
@@ -82,9 +86,9 @@ class Rung:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(unset)}
         return inherited | {"RUNG_HOME": str(self.home)} | self.env
 
-    def start(self, *arguments):
+    def start(self, *arguments, prefix=()):
         return subprocess.Popen(
-            [RUNG, *map(str, arguments)],
+            [*prefix, RUNG, *map(str, arguments)],
             cwd=self.cwd,
             env=self._settings(),
             stdin=subprocess.PIPE,
@@ -122,8 +126,31 @@ class Rung:
         The roles in `others` stay off the ladder.
         """
         roles = {
-            n: {"model": {"name": n, "url": url} | (model or {})} | (role or {})
+            n: {"model": {"name": n, "url": url} | (model or {}), "give_up_after_s": 2}
+            | (role or {})
             for n in [*attempts, *others]
         }
         ladder = [{"role": name, "attempts": count} for name, count in attempts.items()]
         Path(self.env["RUNG_REGISTRY"]).write_text(yaml.dump({"roles": roles, "ladder": ladder}))
+
+
+def alive(processes):
+    return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+def family(pid):
+    with suppress(psutil.NoSuchProcess):
+        return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    return []
+
+
+def every_row(rung):
+    rung("list", "--limit=1")  # Waits for the projector.
+    views = "tasks batches steps llm_calls gate_results model_loads quota_usage checkpoints evaluations events"
+    with psycopg.connect(rung.json("env")["RUNG_DATABASE_URL"]) as database:
+        return {v: sorted(database.execute(f"SELECT v::text FROM {v} v")) for v in views.split()}
+
+
+def settings_in(file):
+    """Those of a file of `export` lines."""
+    return dict(word.split("=", 1) for word in shlex.split(file.read_text()) if word != "export")

@@ -66,7 +66,7 @@ def own_rung(tmp_path, project, models, active_venv):
 @pytest.fixture
 async def log(shared_home):
     async with connect(
-        read_plan(Home(shared_home)).nats.stack, "test", patience_s=10
+        read_plan(Home(shared_home)).nats.coordinator, "test", patience_s=10
     ) as connection:
         yield Log(connection)
 

@@ -1,9 +1,11 @@
 """A small project, replies about it, and tasks, for many tests."""
 
+import json
 import subprocess
 import sys
 import sysconfig
 import time
+import uuid
 from pathlib import Path
 
 CALC = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n"
@@ -14,6 +16,7 @@ TEST_CALC = (
     "def test_double():\n    assert double(4) == 8\n"
 )
 SOURCES = {"calc.py": CALC, "test_calc.py": TEST_CALC}
+ASK = ("run", "Why?", "--type", "chat")
 FIX_ADD = ("run", "Fix add", "--file", "calc.py", "--test", "test_calc.py")
 
 
@@ -80,3 +83,11 @@ def make_venv(path, *packages):
     for name in packages:
         subprocess.run(["cp", "-a", Path(sysconfig.get_path("purelib"), name), site], check=True)
     return site
+
+
+def submit_questions(rung, count, *options):
+    """A batch of new tasks that need one call each, and no gate."""
+    mark = uuid.uuid4().hex
+    tasks = [{"objective": f"Question {n} of {mark}", "task_type": "chat"} for n in range(count)]
+    write(rung.cwd.parent, {"questions.jsonl": "\n".join(map(json.dumps, tasks))})
+    return rung.json("submit", rung.cwd.parent / "questions.jsonl", *options)["batch_id"]

@@ -20,12 +20,14 @@ class Say:
     streamed: bool = True
     delay_s: float = 0
     hold: threading.Event | None = None
+    retry_after: str | None = None
 
 
 @dataclass
 class Request:
     body: dict
     headers: dict
+    at: float = field(default_factory=time.time)
 
     @property
     def model(self):
@@ -40,14 +42,16 @@ class Request:
 class ScriptedModels:
     scripts: dict = field(default_factory=dict)
     requests: list = field(default_factory=list)
+    hooks: list = field(default_factory=list)
     at_once: int = 0
     most_at_once: int = 0
+    host: str = "127.0.0.1"
 
     def __post_init__(self):
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server((self.host, 0), _Handler)
         self._server.models = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        self.url = f"http://{self.host}:{self._server.server_port}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def script(self, **scripts):
@@ -81,17 +85,26 @@ class ScriptedModels:
         return reply
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self._send(200, "application/json", json.dumps({"data": []}))
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path.endswith("/hook"):
+            self.server.models.hooks.append(body)
+            return self._send(204, "text/plain", "")
         say = self.server.models.next_reply(Request(body, dict(self.headers)))
         usage = {"prompt_tokens": say.prompt_tokens, "completion_tokens": 20}
         usage = {"usage": usage} if say.prompt_tokens else {}
         if say.status != 200:
-            return self._send(say.status, "application/json", json.dumps({"error": say.text}))
+            return self._send(
+                say.status, "application/json", json.dumps({"error": say.text}), say.retry_after
+            )
         if not say.streamed:
             choice = {"message": {"content": say.text}, "finish_reason": say.finish_reason}
             return self._send(200, "application/json", json.dumps({"choices": [choice]} | usage))
@@ -104,10 +117,12 @@ class _Handler(BaseHTTPRequestHandler):
         events += ["[DONE]"] if say.finish_reason else []
         return self._send(200, "text/event-stream", "".join(f"data: {e}\n\n" for e in events))
 
-    def _send(self, status, kind, text):
+    def _send(self, status, kind, text, retry_after=None):
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", kind)
+            if retry_after:
+                self.send_header("Retry-After", retry_after)
             self.end_headers()
             self.wfile.write(text.encode())
 

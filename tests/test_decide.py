@@ -2,83 +2,31 @@
 
 from functools import reduce
 
+from histories import BLOB, a_step, call, check, ladder, reply, submitted
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rung.consumers.dispatcher.decide import Call, End, FinishStep, ReadReply, RunGates, decide
 from rung.consumers.dispatcher.state import evolve
-from rung.events.base import Blob
-from rung.events.calls import LlmFailed, LlmResponded, StepDispatched
-from rung.events.gates import GateFinished, GatesRequested
-from rung.events.pinned import Budget, Environment, Gate, Limit, Model, Role, Rung, Step
+from rung.events.calls import LlmFailed
+from rung.events.gates import GateFinished
+from rung.events.pinned import Budget, Limit
+from rung.events.scheduling import WorkRefused
 from rung.events.task import (
     CancelRequested,
     CandidateMade,
     ReplyRefused,
     RungSkipped,
     StepFinished,
-    TaskSubmitted,
 )
-
-BLOB = Blob("0" * 64, 1)
-ROLE = Role(model=Model(name="m", context_length=1000), pool="p", temperature=0, spare_tokens=9)
-
-
-def ladder(attempts=2, samples=1, retry="alternate"):
-    return [
-        Rung(role=r, attempts=attempts, samples=samples, retry=retry) for r in ("small", "large")
-    ]
-
-
-def a_step(id="S1", **fields):
-    return Step(
-        **{"id": id, "action": "", "ladder": ladder(), "writes": [f"{id}.py"], "check": "final"}
-        | fields
-    )
-
-
-def submitted(*steps, **fields):
-    return TaskSubmitted(
-        task_id="t",
-        objective="",
-        task_type="code",
-        priority="batch",
-        snapshot=BLOB,
-        environment=Environment(
-            python="", mounts=[], site_packages=[], user_base=None, fingerprint=""
-        ),
-        steps=list(steps) or [a_step()],
-        gates=[Gate(name="unit", tool="pytest")],
-        roles={"small": ROLE, "large": ROLE},
-        slots={},
-        seed=1,
-        rules=1,
-        **fields,
-    )
-
-
-def work(id, rung=0):
-    return {"task_id": "t", "work_id": id, "pool": "p", "priority": "batch", "rung": rung}
 
 
 def called(n, rung=0, repairs=None, step="S1"):
-    sampling = {"prompt_tokens": 50, "max_tokens": 250, "temperature": 0, "seed": 1}
-    return StepDispatched(
-        **work(f"{step}/{n}", rung),
-        **sampling,
-        step_id=step,
-        attempt=n,
-        role="large" if rung else "small",
-        repairs=repairs,
-        prompt=BLOB,
-        dropped=[],
-        timeout_s=None,
-    )
+    return call("t", f"{step}/{n}", rung, step, n, repairs)
 
 
 def replied(n, step="S1"):
-    usage = {"input_tokens": 50, "output_tokens": 50, "host": "h", "duration_s": 1}
-    return LlmResponded("t", f"{step}/{n}", text="", finish_reason="stop", **usage)
+    return reply("t", f"{step}/{n}")
 
 
 def no_reply(n, cause, step="S1"):
@@ -90,9 +38,7 @@ def made(n, step="S1"):
 
 
 def requested(purpose, step=None, n=None):
-    return GatesRequested(
-        **work(f"{purpose}/{step}/{n}"), purpose=purpose, step_id=step, attempt=n, edits={}
-    )
+    return check("t", f"{purpose}/{step}/{n}", purpose, step, n)
 
 
 def verdict(work_id, status, fixed=()):
@@ -109,8 +55,8 @@ def judged(n, status, fixed=()):
     return [replied(n), made(n), *checked(status, "final", "S1", n, fixed)]
 
 
-def failed(n, **call):
-    return [called(n, **call), *judged(n, "failed")]
+def failed(n, **how):
+    return [called(n, **how), *judged(n, "failed")]
 
 
 def finished(n=1, step="S1"):
@@ -181,6 +127,18 @@ def test_only_a_failure_of_the_model_climbs():
     assert after(task, called(1), no_reply(1, "model")) == Call("S1", 1)
     assert after(task, called(1), no_reply(1, "environment")).outcome == "environment"
     assert after(task, called(1), *judged(1, "error")).outcome == "environment"
+
+
+def test_work_that_the_scheduler_gives_up_ends_the_task_once_no_other_sample_can_win():
+    task = submitted(a_step(ladder=ladder(samples=2)))
+    spent = WorkRefused("t", "S1/2", cause="budget", reason="spent")
+    assert after(task, called(1), called(2), spent) is None
+    assert after(task, called(1), called(2), spent, *judged(1, "passed")) == FinishStep("S1", 1)
+    assert after(task, called(1), called(2), spent, *judged(1, "failed")) == End(
+        "failed", "budget", "small: spent"
+    )
+    poison = WorkRefused("t", "final/S1/1", cause="quarantine", reason="")
+    assert after(task, *failed(1)[:-1], poison).outcome == "environment"
 
 
 def test_samples_fly_together_and_the_climb_waits_for_the_last():

@@ -12,9 +12,7 @@ from rung.schemas.errors import Unavailable
 
 
 @pytest.fixture
-def ask(models, monkeypatch):
-    monkeypatch.setattr(chat, "RETRY_WAITS_S", (0, 0))
-
+def ask(models):
     async def ask(*replies):
         async def ignore(_):
             pass
@@ -33,8 +31,10 @@ async def test_a_reply_arrives_whole_streamed_or_not(ask, streamed):
     )
 
 
-async def test_a_passing_fault_is_tried_again(ask):
-    assert (await ask(Say("loading", status=503), "ok")).text == "ok"
+def test_a_passing_fault_is_tried_again_and_uses_no_attempt(rung, models):
+    rung.use(models.url, small=1)
+    models.script(small=[Say("loading", status=503), Say(RIGHT, error_in_stream=True), RIGHT])
+    assert rung.json(*FIX_ADD)["outcome"] == "verified"
 
 
 async def test_an_option_that_the_server_refuses_is_left_out(ask, models):

@@ -28,7 +28,7 @@ async def test_plain_json_in_the_inbox_is_answered_in_the_log(own_rung, models):
     assert "not valid JSON" in (await send(b"{nope", "rejected"))["reason"]
     local = await send({"objective": "Read it", "repo": "/etc", "key": "k"}, "rejected")
     assert (local["key"], "no local path" in local["reason"]) == ("k", True)
-    forged = {"snapshot": {"sha256": ">", "size": 1}, "setup": "../access.json"}
+    forged = {"snapshot": {"sha256": ">", "size": 1}, "setup": {"sha256": "0" * 64, "size": 1}}
     assert "no such set-up" in (await send(TASK | {"checkout": forged}, "rejected"))["reason"]
 
     online = TASK | {"sources": SOURCES | {"rung.toml": "[gates.unit]\nnetwork = true"}}

@@ -23,7 +23,7 @@ SHORT = {"objective": "Refactor it"}
 
 def rungs(task=SHORT, actor=None, **registry):
     registry = Registry.parse({"roles": ROLES} | registry, "registry")
-    return Ladders(registry, parse_task(task, "task")).for_step(actor)
+    return Ladders(registry, parse_task(task, "task"), "here").for_step(actor)
 
 
 def roles(*arguments, **registry):

@@ -19,7 +19,7 @@ def test_a_real_model_repairs_the_demo_and_its_server_dies_with_the_worker(own_r
     ]
     assert own_rung.sql("SELECT min(output_tokens) > 10 AS real FROM llm_calls") == [{"real": True}]
 
-    worker = own_rung.pids()["inference"]
+    worker = own_rung.pids()["worker"]
     (server,) = psutil.Process(worker).children()
     os.kill(worker, signal.SIGKILL)
     assert eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE, 5)

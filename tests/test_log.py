@@ -36,16 +36,16 @@ async def test_an_append_needs_the_subjects_last_sequence(log, subject):
 
 
 async def test_an_append_whose_answer_is_lost_counts_once(log, subject, monkeypatch):
-    request, lost = log.connection.nats._request_new_style, []
+    request, lost = log.connection.ask, []
 
     async def lose_the_first_answer(*arguments, **options):
         answer = await request(*arguments, **options)
         if not lost:
             lost.append(answer)
-            raise nats.errors.TimeoutError
+            return []
         return answer
 
-    monkeypatch.setattr(log.connection.nats, "_request_new_style", lose_the_first_answer)
+    monkeypatch.setattr(log.connection, "ask", lose_the_first_answer)
     record = await log.append(subject, note("a"), expected=0)
     assert [(r.seq, r.id) for r in await log.read(subject)] == [(record.seq, record.id)]
 
@@ -96,22 +96,14 @@ async def test_a_blob_cannot_be_replaced_and_is_checked_against_its_hash(log):
     await stream.write(f"{blob.sha256}.0", b"something else", {})
     with pytest.raises(Unavailable, match="damaged"):
         await log.blobs.get(blob)
-    with pytest.raises(Unavailable, match="refused"):
+    log.connection.patience_s = 0
+    with pytest.raises(Unavailable, match="maximum messages per subject"):
         await stream.write(f"{blob.sha256}.0", b"again", {})
 
 
-async def test_a_client_cannot_write_to_the_log_directly_or_by_a_reply(log, shared_home, subject):
-    async def ignore(_):
-        pass
-
-    await log.append(f"{subject}-seed", note("a"), expected=0)
-    client = await nats.connect(read_plan(Home(shared_home)).nats.client, error_cb=ignore)
-    read, first = f"$JS.API.DIRECT.GET.{LOG.name}", json.dumps({"seq": 1}).encode()
-    await client.publish(f"{LOG.prefix}.{subject}", b"{}")
-    await client.publish(read, first, reply=f"{LOG.prefix}.{subject}")
-    assert (await client.request(read, first)).headers["Nats-Sequence"] == "1"
-    await client.close()
-    assert await log.read(subject) == []
+async def test_a_malformed_event_is_passed_over(log, subject):
+    await Stream(log.connection, LOG).write(subject, b"{}", {"ce-type": TaskRejected.TYPE})
+    assert (await log.last(subject)).event == Unknown("{}")
 
 
 async def test_a_clients_headers_cannot_confuse_a_reader(log, shared_home):

@@ -2,6 +2,7 @@ import uuid
 
 import psycopg
 import pytest
+from command import every_row
 from samples import FIX_ADD, RIGHT, WRONG
 
 from rung.events.base import Blob
@@ -10,14 +11,6 @@ from rung.ops.home import Home
 from rung.ops.plan import read_plan
 from rung.projections.projector import Projector
 from rung.schemas.errors import Unavailable
-
-VIEWS = "tasks steps llm_calls gate_results model_loads quota_usage checkpoints evaluations events"
-
-
-def every_row(rung):
-    rung("list")  # Waits for the projector.
-    with psycopg.connect(rung.json("env")["RUNG_DATABASE_URL"]) as database:
-        return {v: sorted(database.execute(f"SELECT v::text FROM {v} v")) for v in VIEWS.split()}
 
 
 async def test_after_a_rebuild_every_view_holds_the_same_rows(rung, models, log):
@@ -41,7 +34,7 @@ async def test_after_a_rebuild_every_view_holds_the_same_rows(rung, models, log)
     ]
 
     before = every_row(rung)
-    assert all(rows for view, rows in before.items() if view != "model_loads")
+    assert all(rows for view, rows in before.items() if view not in ("model_loads", "batches"))
     with psycopg.connect(read_plan(Home(rung.home)).database.stack) as database:
         database.execute("DELETE FROM llm_calls; DROP TABLE tasks")
     assert rung("rebuild").status == 0
@@ -87,4 +80,5 @@ def test_the_tables_recover_when_postgres_takes_back_its_last_commits(rung, mode
         database.execute(
             "UPDATE rung_projection p SET seq = e.seq, event_id = e.event_id FROM events e WHERE e.seq = p.seq - 3"
         )
+        database.execute("DELETE FROM events WHERE seq > (SELECT seq FROM rung_projection)")
     assert rung.json("list")[-1]["outcome"] == "verified"

@@ -10,22 +10,15 @@ from pathlib import Path
 import psutil
 import psycopg
 import pytest
+from command import alive, family
 from samples import FIX_ADD, RIGHT, TEST_CALC, WRONG, eventually, write
 from scripted import Say
 
 from rung.ops import logs, programs
-from rung.ops.access import Server
+from rung.ops.access import free_port
 from rung.ops.home import Home
 from rung.ops.plan import read_plan
-from rung.ops.services import CONSUMERS
-
-
-def alive(processes):
-    return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
-
-
-def family(pid):
-    return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+from rung.ops.services import PROCESSES
 
 
 def test_up_starts_real_servers_on_loopback_and_down_leaves_no_process(own_rung):
@@ -33,7 +26,7 @@ def test_up_starts_real_servers_on_loopback_and_down_leaves_no_process(own_rung)
     starting = [own_rung.start("up", "--json") for _ in range(2)]
     first, second = (own_rung.finish(process).json for process in starting)
     assert first == second
-    assert {p["name"] for p in first["processes"]} == {"supervisor", "nats", "postgres", *CONSUMERS}
+    assert {p["name"] for p in first["processes"]} == {"supervisor", "nats", "postgres", *PROCESSES}
 
     processes = family(own_rung.pids()["supervisor"])
     sockets = [c for p in alive(processes) for c in p.net_connections() if c.status == "LISTEN"]
@@ -50,7 +43,7 @@ def test_up_starts_real_servers_on_loopback_and_down_leaves_no_process(own_rung)
 
 
 @pytest.mark.parametrize(
-    "victims", [[*CONSUMERS], ["nats", "postgres"], ["supervisor"]], ids=" ".join
+    "victims", [[*PROCESSES], ["nats", "postgres"], ["supervisor"]], ids=" ".join
 )
 def test_kill_9_in_mid_task_loses_nothing_and_repeats_no_recorded_call(own_rung, models, victims):
     in_flight = Say(RIGHT, hold=threading.Event())
@@ -58,8 +51,10 @@ def test_kill_9_in_mid_task_loses_nothing_and_repeats_no_recorded_call(own_rung,
     running = own_rung.start(*FIX_ADD, "--json")
     eventually(lambda: "large" in models.asked())
     before = own_rung.pids()
+    doomed = [process for name in victims for process in family(before[name])]
     for name in victims:
         os.kill(before[name], signal.SIGKILL)
+    eventually(lambda: not alive(doomed))
     in_flight.hold.set()
 
     result = own_rung.finish(running).json
@@ -75,7 +70,7 @@ def test_a_sandbox_dies_with_its_worker_and_its_check_goes_on(own_rung, models, 
     write(project, {"test_calc.py": f"import time\n\ntime.sleep(2)\n{TEST_CALC}"})
     models.script(small=RIGHT)
     own_rung("up")
-    running, worker = own_rung.start(*FIX_ADD, "--json"), own_rung.pids()["gates"]
+    running, worker = own_rung.start(*FIX_ADD, "--json"), own_rung.pids()["worker"]
 
     def sandbox():
         with suppress(psutil.Error):
@@ -126,7 +121,7 @@ def test_a_home_can_use_servers_that_it_did_not_start(own_rung, shared_home, mod
     database = read_plan(Home(shared_home)).database.stack
     with psycopg.connect(database, autocommit=True) as connection:
         connection.execute("CREATE DATABASE rung_elsewhere")
-    port = str(Server().port)
+    port = str(free_port())
     options = [
         "--jetstream",
         "--store_dir",
@@ -146,7 +141,7 @@ def test_a_home_can_use_servers_that_it_did_not_start(own_rung, shared_home, mod
             assert own_rung.sql("SELECT task_id, outcome FROM tasks") == [
                 {"task_id": task_id, "outcome": "verified"}
             ]
-            assert own_rung.pids().keys() == {"supervisor", *CONSUMERS}
+            assert own_rung.pids().keys() == {"supervisor", *PROCESSES}
         finally:
             nats.terminate()
 

@@ -1,6 +1,5 @@
 """Turn the decision to call a model into a prompt and its sampling settings."""
 
-import asyncio
 import zlib
 
 import msgspec
@@ -8,9 +7,11 @@ import msgspec
 from ...events.calls import StepDispatched
 from ...events.planning import Span
 from ...events.task import RungSkipped
+from ..parts.prompts.deltas import stored
 from ..parts.prompts.fitting import Prompt, fit
 from ..parts.prompts.render import Brief
 from ..parts.snapshots.tree import Tree
+from ..parts.threads import aside
 from .briefing import brief_for, was_cut_off
 from .decide import Call
 from .documents import json_schema_for
@@ -29,7 +30,7 @@ async def dispatch(task: Task, call: Call, tree: Tree) -> StepDispatched | RungS
     role = spec.roles[rung.role]
     room = min(role.model.context_length, call.tokens_left or role.model.context_length)
     brief, spans = await brief_for(task, call, tree)
-    prompt = await asyncio.to_thread(_prompt, brief, spans, room, role.spare_tokens)
+    prompt = await aside(brief.size, _prompt, brief, spans, room, role.spare_tokens)
     if room - prompt.tokens < MIN_REPLY_TOKENS:
         limit = "its window" if room == role.model.context_length else "what is left of the budget"
         reason = (
@@ -45,14 +46,13 @@ async def dispatch(task: Task, call: Call, tree: Tree) -> StepDispatched | RungS
     return StepDispatched(
         task_id=spec.task_id,
         work_id=f"{spec.task_id}/{step.id}/{number}/call",
-        pool=role.pool,
-        priority=spec.priority,
+        need=role.need,
         rung=call.rung,
         step_id=step.id,
         attempt=number,
         role=rung.role,
         repairs=call.repairs,
-        prompt=await tree.blobs.put(msgspec.json.encode(prompt.messages)),
+        prompt=await stored(prompt.messages, (a.call for a in task.calls.values()), tree.blobs),
         prompt_tokens=prompt.tokens,
         dropped=prompt.dropped,
         schema=await tree.blobs.put(msgspec.json.encode(schema)) if schema else None,

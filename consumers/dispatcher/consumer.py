@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+from itertools import islice
 from pathlib import Path
 
-from ...events.aggregate import Aggregate
+from ...events.aggregate import Aggregate, Aggregates
 from ...events.base import Event, TaskEvent
 from ...events.envelope import Record
 from ...events.log import Log, task_subject
-from ...events.loop import Position, position_of
+from ...events.loop import Position, consume, position_of
+from ...events.task import TaskEnded
 from ...events.trace import span
 from ...schemas.errors import RungError
 from ..parts.bookmarks import Bookmark
@@ -18,56 +20,80 @@ from .state import Task, evolve
 
 logger = logging.getLogger(__name__)
 
-TASKS_AT_ONCE = 32
+TASKS_AT_ONCE = 64
 
 
 class Dispatcher:
     def __init__(self, log: Log, bookmark: Path) -> None:
         self._log = log
-        self._bookmark = Bookmark(log, bookmark, type(None))
+        self._bookmark = Bookmark(log, bookmark, list[str])
         self._position = Position()
-        self._tasks: dict[str, Aggregate[Task | None]] = {}
-        self._turns = asyncio.Semaphore(TASKS_AT_ONCE)
+        # Until it has read this far, a task that seems due may long have ended.
+        self._end = 0
+        self._tasks = Aggregates(lambda subject: Aggregate(log, subject, None, _evolve))
+        self._group = asyncio.TaskGroup()
+        # The subjects that have news, in its order, and those being advanced now.
+        self._due: dict[str, None] = {}
+        self._busy: set[str] = set()
+
+    async def run(self) -> None:
+        async with self._group:
+            await consume(self._log, self)
 
     async def start(self) -> Position:
-        self._position, _ = await self._bookmark.load() or (Position(), None)
+        self._position, due = await self._bookmark.load() or (Position(), [])
+        self._due = dict.fromkeys(due)
+        self._end = position_of(await self._log.last()).seq
         return self._position
 
     async def handle(self, batch: list[Record]) -> None:
-        news = {
-            record.subject: record
-            for record in batch
-            if isinstance(record.event, TaskEvent)
-            and record.subject == task_subject(record.event.task_id)
-        }
-        async with asyncio.TaskGroup() as group:
-            for record in news.values():
-                group.create_task(self._advance(record))
+        for record in batch:
+            event, subject = record.event, record.subject
+            if isinstance(event, TaskEnded):
+                self._tasks.drop(subject)
+                self._due.pop(subject, None)
+            elif isinstance(event, TaskEvent) and subject == task_subject(event.task_id):
+                task = self._tasks.get(subject)
+                if record.seq > task.seq:
+                    task.see(record)
+                    self._due[subject] = None
         if batch:
             self._position = position_of(batch[-1])
-        await self._bookmark.save_now_and_then(self._position, None)
+        self._begin()
+        await self._bookmark.save_now_and_then(self._position, lambda: [*self._busy, *self._due])
 
-    async def _advance(self, news: Record) -> None:
-        subject = news.subject
-        task = self._tasks.setdefault(subject, Aggregate(self._log, subject, None, evolve))
-        if news.seq > task.seq:
-            async with self._turns:
-                with span("dispatch", news.traceparent):
-                    await task.transact(self._next_event)
-        if not task.state or (task.state.ending and news.seq >= task.seq):
-            del self._tasks[subject]
+    def _begin(self) -> None:
+        room = TASKS_AT_ONCE - len(self._busy) if self._position.seq >= self._end else 0
+        for subject in list(islice((s for s in self._due if s not in self._busy), room)):
+            del self._due[subject]
+            self._busy.add(subject)
+            self._group.create_task(self._advance(subject))
+
+    async def _advance(self, subject: str) -> None:
+        task = self._tasks.get(subject)
+        if await task.refresh() and task.last:
+            with span("dispatch", task.last.traceparent):
+                await task.transact(self._next_event)
+        self._busy.remove(subject)
+        self._begin()
 
     async def _next_event(self, task: Task | None) -> Event | None:
         if not task:
             return None
         try:
-            if not (decision := decide(task)):
-                return None
-            logger.info("%s", decision, extra={"task_id": task.spec.task_id})
-            return await enact(task, decision, self._log.blobs)
+            decision = decide(task)
+            return decision and await enact(task, decision, self._log.blobs)
         except Exception as error:
             # One task must not hold up the others.
             logger.exception("cannot go on", extra={"task_id": task.spec.task_id})
-            reason = f"{error!r}; see `rung logs dispatcher`"
+            reason = f"{error!r}; see `rung logs coordinator`"
             end = End("environment", "rung", str(error) if isinstance(error, RungError) else reason)
             return await enact(task, end, self._log.blobs)
+
+
+def _evolve(task: Task | None, record: Record) -> Task | None:
+    try:
+        return evolve(task, record.event)
+    except LookupError:
+        logger.exception("passing over event %d, which does not fit its task", record.seq)
+        return task

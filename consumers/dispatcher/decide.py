@@ -67,7 +67,7 @@ def decide(task: Task) -> Decision | None:
         if not task.baseline:
             return RunGates("baseline")
         if task.baseline.fault:
-            return End("environment", *task.baseline.fault)
+            return End(*task.baseline.fault)
         if not task.baseline.done:
             return None
     unfinished = [progress for progress in task.plan if not progress.winner]
@@ -110,7 +110,7 @@ def _try_again(task: Task, progress: Progress) -> Decision | None:
     if step.searches and not progress.context:
         return FindContext(step.id)
     if fault := next((attempt.fault for attempt in progress.attempts if attempt.fault), None):
-        return None if in_flight else End("environment", *fault)
+        return None if in_flight else End(*fault)
     for index, rung in enumerate(step.ladder):
         here = [attempt for attempt in progress.attempts if attempt.call.rung == index]
         if len(here) < rung.attempts and index not in progress.skipped:
@@ -194,7 +194,7 @@ def _conclude(task: Task) -> Decision | None:
     if not check:
         return RunGates("final")
     if check.fault:
-        return End("environment", *check.fault)
+        return End(*check.fault)
     if check.failure:
         return End("failed", *check.failure)
     if not check.done:

@@ -4,12 +4,11 @@ Prompts are rendered and replies applied from here. The only I/O is to blobs, wh
 so the same history always gives the same event.
 """
 
-from ...events.base import Edits, Event
+from ...events.base import Edits, Event, Need
 from ...events.blobs import Blobs
 from ...events.gates import GatesRequested
-from ...events.pinned import GATES_POOL
 from ...events.planning import PlanAbandoned
-from ...events.task import StepFinished, TaskEnded
+from ...events.task import StepFinished, TaskEnded, TaskSubmitted
 from ..parts.edits.patches import patch_of
 from ..parts.snapshots.tree import Tree
 from .briefing import answer_of
@@ -57,14 +56,18 @@ def _run_gates(task: Task, check: RunGates) -> GatesRequested:
     return GatesRequested(
         task_id=task.spec.task_id,
         work_id=f"{task.spec.task_id}/{name}/gates",
-        pool=GATES_POOL,
-        priority=task.spec.priority,
+        need=_need_of(task.spec),
         rung=rung,
         purpose=check.purpose,
         step_id=check.step_id,
         attempt=check.attempt,
         edits=edits,
     )
+
+
+def _need_of(spec: TaskSubmitted) -> Need:
+    gpu = any(gate and gate.gpu for gate in [*spec.gates, spec.setup])
+    return Need("gates", spec.environment.python, packages=spec.environment.fingerprint, gpu=gpu)
 
 
 async def _end(task: Task, end: End, blobs: Blobs) -> TaskEnded:

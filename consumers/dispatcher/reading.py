@@ -1,4 +1,4 @@
-"""Turn a reply into a candidate or a plan, or refuse it."""
+"""Turn a reply into a candidate, a plan or a finished note, or refuse it."""
 
 import asyncio
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ...events.planning import PlanAccepted
-from ...events.task import CandidateMade, ReplyRefused
+from ...events.task import CandidateMade, ReplyRefused, StepFinished
 from ...schemas.fields import inside_repository
 from ..parts.edits.labels import names_in_reply, resolve
 from ..parts.edits.refusal import Refusal
@@ -25,7 +25,7 @@ MAX_REASON_CHARACTERS = 2000
 
 async def read(
     task: Task, progress: Progress, number: int, tree: Tree
-) -> CandidateMade | PlanAccepted | ReplyRefused:
+) -> CandidateMade | PlanAccepted | StepFinished | ReplyRefused:
     task_id, step, attempt = task.spec.task_id, progress.step, progress.attempt(number)
     answer = await answer_of(tree, attempt)
     try:
@@ -51,7 +51,7 @@ async def read(
             case "files":
                 files = await _files(task, progress, answer, tree)
             case "note":
-                files = {}
+                return StepFinished(task_id, progress.open_work, step_id=step.id, attempt=number)
     except Refusal as refusal:
         reason = str(refusal)[:MAX_REASON_CHARACTERS]
         return ReplyRefused(task_id=task_id, step_id=step.id, attempt=number, reason=reason)

@@ -8,9 +8,11 @@ from ...events.calls import LlmFailed, LlmResponded, StepDispatched
 from ...events.gates import GateFinished, GatesRequested
 from ...events.pinned import Limit, Step
 from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted
+from ...events.scheduling import WorkRefused
 from ...events.task import (
     CancelRequested,
     CandidateMade,
+    Outcome,
     ReplyRefused,
     RungSkipped,
     StepFinished,
@@ -26,26 +28,42 @@ class Setback(NamedTuple):
     reason: str
 
 
+class Fault(NamedTuple):
+    """Work could not be done, through no failure of a model. It ends its task with `outcome`."""
+
+    outcome: Outcome
+    cause: str
+    reason: str
+
+    @classmethod
+    def of(cls, refusal: WorkRefused, who: str) -> "Fault":
+        outcome = "failed" if refusal.cause in ("deadline", "budget") else "environment"
+        return cls(outcome, refusal.cause, f"{who}: {refusal.reason}")
+
+
 @dataclass
 class Check:
     request: GatesRequested
     verdicts: list[GateFinished] = field(default_factory=list)
+    refusal: WorkRefused | None = None
 
     @property
     def done(self) -> bool:
-        return bool(self.verdicts) and self.verdicts[-1].last
+        return bool(self.refusal or (self.verdicts and self.verdicts[-1].last))
 
     @property
     def passed(self) -> bool:
-        return self.done and all(verdict.status == "passed" for verdict in self.verdicts)
+        return self.done and not (self.failure or self.fault)
 
     @property
     def failure(self) -> Setback | None:
         return self._setback("failed")
 
     @property
-    def fault(self) -> Setback | None:
-        return self._setback("error")
+    def fault(self) -> Fault | None:
+        if self.refusal:
+            return Fault.of(self.refusal, "the gates")
+        return (error := self._setback("error")) and Fault("environment", *error)
 
     @property
     def fixed(self) -> list[str]:
@@ -69,7 +87,7 @@ class Attempt:
     """One call, the candidate made from its reply, and the check of that candidate."""
 
     call: StepDispatched
-    result: LlmResponded | LlmFailed | None = None
+    result: LlmResponded | LlmFailed | WorkRefused | None = None
     refusal: str | None = None
     candidate: Edits | None = None
     check: Check | None = None
@@ -98,10 +116,11 @@ class Attempt:
         return self.check and self.check.failure
 
     @property
-    def fault(self) -> Setback | None:
-        """What could not run, through no failure of the model."""
+    def fault(self) -> Fault | None:
+        if isinstance(self.result, WorkRefused):
+            return Fault.of(self.result, self.call.role)
         if isinstance(self.result, LlmFailed) and self.result.cause == "environment":
-            return Setback("model", f"{self.call.role}: {self.result.reason}")
+            return Fault("environment", "model", f"{self.call.role}: {self.result.reason}")
         return self.check and self.check.fault
 
     @property
@@ -109,7 +128,7 @@ class Attempt:
         """What the call used, or until it has answered, the most that it could."""
         if isinstance(self.result, LlmResponded):
             return self.result.input_tokens + self.result.output_tokens
-        return self.call.prompt_tokens + self.call.max_tokens
+        return self.call.tokens
 
     @property
     def open_work(self) -> str | None:
@@ -162,6 +181,10 @@ class Task:
         whole = [c.request.work_id for c in (self.baseline, self.together) if c and not c.done]
         return whole + [work for progress in self.plan for work in progress.open_work]
 
+    def calls_until(self, last: StepDispatched) -> list[StepDispatched]:
+        calls = [attempt.call for attempt in self.calls.values()]
+        return calls[: calls.index(last) + 1]
+
     def ancestors(self, step: Step) -> list[Progress]:
         wanted = set(step.after)
         for progress in reversed(self.steps.values()):
@@ -201,7 +224,9 @@ def evolve(task: Task | None, event: Event) -> Task | None:
         case StepDispatched():
             task.calls[event.work_id] = Attempt(event)
             task.steps[event.step_id].attempts.append(task.calls[event.work_id])
-        case LlmResponded() | LlmFailed():
+        case WorkRefused() if event.work_id in task.checks:
+            task.checks[event.work_id].refusal = event
+        case LlmResponded() | LlmFailed() | WorkRefused():
             attempt = task.calls[event.work_id]
             attempt.result = event
             if isinstance(event, LlmFailed) and event.cause == "input":

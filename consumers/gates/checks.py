@@ -1,19 +1,17 @@
 """The trade of running checks: each gate in turn, until one stops the chain."""
 
-import os
 import time
-from pathlib import Path
 
 import msgspec
 
-from ...events.base import WorkResult
+from ...events.base import Need, WorkResult
 from ...events.gates import GateFinished, GatesRequested
-from ...events.pinned import Environment, Gate
+from ...events.pinned import Gate
 from ...schemas.errors import Unavailable
-from ..parts.environments import fingerprint
+from ..parts.jobs import Job
 from ..parts.snapshots.tree import Tree
-from ..parts.worker import HOST, Job
 from .bench import Bench, Programs, Report, Verdict
+from .interpreters import Interpreters
 from .memo import Memo
 from .tools import TOOLS
 
@@ -21,17 +19,19 @@ MAX_TESTS_LISTED = 100
 
 
 class Checks:
-    kind = "gates"
-    slots = min(len(os.sched_getaffinity(0)), 8)
-
-    def __init__(self, programs: Programs) -> None:
+    def __init__(self, programs: Programs, pythons: list[str]) -> None:
         self._programs = programs
+        self._interpreters = Interpreters(pythons)
         self._memo = Memo()
+
+    async def check(self, need: Need) -> None:
+        await self._interpreters.meeting(need)
 
     async def perform(self, job: Job) -> None:
         request = job.request
         assert isinstance(request, GatesRequested)
-        _check_unchanged(job.task.environment)
+        environment = await self._interpreters.meeting(request.need)
+        task = msgspec.structs.replace(job.task, environment=environment)
         tree = (await Tree.open(job.log.blobs, job.task.snapshot)).edited(request.edits)
         built: bytes | None = None
         for gate in job.task.gates:
@@ -39,7 +39,7 @@ class Checks:
             if not job.settled and (gate.name == "build" or not _recorded(job, gate)):
                 baseline = await _baseline(job, gate)
                 bench = Bench(
-                    job.task,
+                    task,
                     gate,
                     request.purpose,
                     tree,
@@ -64,7 +64,6 @@ class Checks:
             status="error",
             summary=reason,
             last=True,
-            host=HOST,
             duration_s=0,
         )
 
@@ -82,16 +81,6 @@ def _recorded(job: Job, gate: Gate) -> GateFinished | None:
     return next(
         (r for r in job.results if isinstance(r, GateFinished) and r.gate == gate.name), None
     )
-
-
-def _check_unchanged(environment: Environment) -> None:
-    if not Path(environment.python).exists():
-        raise Unavailable(f"the interpreter {environment.python} is gone")
-    if fingerprint(environment.site_packages) != environment.fingerprint:
-        raise Unavailable(
-            f"the packages of {environment.python} changed, so the baseline no longer holds",
-            fix="use `rung retry`",
-        )
 
 
 async def _baseline(job: Job, gate: Gate) -> Report:
@@ -120,6 +109,5 @@ async def _finished(job: Job, bench: Bench, verdict: Verdict, duration_s: float)
         repairs=verdict.repairs,
         reused=bench.is_baseline and bool(bench.recalled) and all(bench.recalled.values()),
         last=stops or bench.gate == job.task.gates[-1],
-        host=HOST,
         duration_s=round(duration_s, 3),
     )

@@ -3,72 +3,86 @@
 import asyncio
 import base64
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
-import httpx
 import msgspec
 
-from ...events.base import WorkResult
+from ...events.base import Need, Spent, WorkResult
 from ...events.blobs import Blobs
 from ...events.calls import Cause, LlmFailed, LlmResponded, Message, StepDispatched
 from ...events.live import Tokens
+from ...events.scheduling import WorkDeferred
 from ...schemas.errors import Unavailable
+from ..parts.jobs import Job
+from ..parts.prompts.deltas import prompt_of
 from ..parts.prompts.tokens import MESSAGE_TOKENS, count_tokens
-from ..parts.worker import HOST, Job
-from .chat import Chat, TooLong
+from .chat import Chat, Passing, TooLong
 from .local import LocalModels
-from .remote import client_for
+from .remote import check_reachable, client_for
 
 
 class Calls:
-    kind = "calls"
-    # The scheduler holds each pool to its own slots. This bounds all of them together.
-    slots = 256
-
     def __init__(self, local: LocalModels, api_key: Callable[[str], str | None]) -> None:
         self._local = local
         self._api_key = api_key
+        self._unsupported: dict[Need, set[str]] = defaultdict(set)
+
+    async def check(self, need: Need) -> None:
+        if need.kind == "local":
+            self._local.check(need)
+        else:
+            check_reachable(need, need.api_key_env and self._api_key(need.api_key_env))
 
     async def perform(self, job: Job) -> None:
         call = job.request
         assert isinstance(call, StepDispatched)
-        model = job.task.roles[call.role].model
-        if model.url:
-            async with client_for(
-                model, model.api_key_env and self._api_key(model.api_key_env)
-            ) as http:
-                result = await self._call(job, call, http)
-        else:
-            result = await self._local.serve(
-                job, call.role, lambda http: self._call(job, call, http)
-            )
+        calls = [event for event in job.events if isinstance(event, StepDispatched)]
+        messages = await prompt_of(calls[: calls.index(call) + 1], job.log.blobs)
+        async with self.chat(job, call) as chat:
+            result = await self._call(job, call, messages, chat)
         await job.record(result)
 
     def failure(self, job: Job, reason: str) -> WorkResult:
-        return _failed(job, "environment", reason, time.monotonic())
+        return _failed(job, "environment", reason, "nothing", time.monotonic())
 
-    async def _call(self, job: Job, call: StepDispatched, http: httpx.AsyncClient) -> WorkResult:
+    @asynccontextmanager
+    async def chat(self, job: Job, call: StepDispatched) -> AsyncIterator[Chat]:
+        async def show(text: str) -> None:
+            await job.show(Tokens(job.work_id, text[-4096:]))
+
         model = job.task.roles[call.role].model
-        messages = msgspec.json.decode(await job.log.blobs.get(call.prompt), type=list[Message])
-        request = await _request(job, call, messages)
-        chat = Chat(http, lambda text: job.show(Tokens(job.work_id, text[-4096:])))
-        started = time.monotonic()
+        key = model.api_key_env and self._api_key(model.api_key_env)
+        server = client_for(model, key) if model.url else self._local.serving(job, call.role)
+        async with server as http:
+            yield Chat(http, show, self._unsupported[call.need])
+
+    async def _call(
+        self, job: Job, call: StepDispatched, messages: list[Message], chat: Chat
+    ) -> WorkResult:
+        request, started = await _request(job, call, messages), time.monotonic()
         try:
             async with asyncio.timeout(call.timeout_s):
                 reply = await chat.complete(request)
         except TimeoutError:
-            if chat.fault:
-                raise Unavailable(chat.fault) from None
-            return _failed(
-                job, "model", f"no full reply within the step's {call.timeout_s} s", started
-            )
+            if chat.spent == "nothing":
+                return _deferred(job, Passing(f"{call.need.place} takes no connection"), "nothing")
+            reason = f"no full reply within the step's {call.timeout_s} s"
+            return _failed(job, "model", reason, "all", started)
+        except Passing as fault:
+            return _deferred(job, fault, chat.spent)
         except TooLong as error:
-            return _failed(job, "input", f"{error}; set `context_length` in the registry", started)
+            reason = f"{error}; set `context_length` in the registry"
+            return _failed(job, "input", reason, chat.spent, started)
+        except Unavailable as error:
+            return _failed(job, "environment", str(error), chat.spent, started)
         duration_s = round(time.monotonic() - started, 3)
 
         async def count(text: str) -> int:
-            return count_tokens(text) if model.url else await self._local.count_tokens(text)
+            is_local = call.need.kind == "local"
+            return await self._local.count_tokens(text) if is_local else count_tokens(text)
 
         return LlmResponded(
             task_id=job.task_id,
@@ -79,7 +93,6 @@ class Calls:
             or sum([await count(m.content) + MESSAGE_TOKENS for m in messages]),
             output_tokens=reply.output_tokens or await count(reply.text),
             estimated=not (reply.input_tokens and reply.output_tokens),
-            host=HOST,
             duration_s=duration_s,
         )
 
@@ -113,12 +126,23 @@ async def _content(message: Message, blobs: Blobs) -> str | list[dict[str, Any]]
     return [*parts, {"type": "text", "text": message.content}] if parts else message.content
 
 
-def _failed(job: Job, cause: Cause, reason: str, started: float) -> LlmFailed:
+def _failed(job: Job, cause: Cause, reason: str, spent: Spent, started: float) -> LlmFailed:
     return LlmFailed(
         task_id=job.task_id,
         work_id=job.work_id,
         cause=cause,
         reason=reason,
-        host=HOST,
+        spent=spent,
         duration_s=round(time.monotonic() - started, 3),
+    )
+
+
+def _deferred(job: Job, fault: Passing, spent: Spent) -> WorkDeferred:
+    return WorkDeferred(
+        task_id=job.task_id,
+        work_id=job.work_id,
+        reason=str(fault),
+        spent=spent,
+        throttled=fault.throttled,
+        retry_after_s=fault.retry_after_s,
     )

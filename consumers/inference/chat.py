@@ -2,20 +2,24 @@
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
 import msgspec
 from msgspec import Struct
 
+from ...events.base import Spent
 from ...schemas.errors import Unavailable
 
 TIMEOUT = httpx.Timeout(connect=10, read=None, write=60, pool=None)
 # A CPU can take many minutes over a long prompt before the first token.
 SILENCE_S = 1800
-RETRY_WAITS_S = (0.5, 1, 2)
+MAX_RETRY_AFTER_S = 86_400
 MAX_STREAM_BYTES = 64 * 2**20
 MAX_REPLY_CHARACTERS = 2**20
 
@@ -59,8 +63,15 @@ class TooLong(Unavailable):
     """The server's window is smaller than the prompt."""
 
 
-class _Passing(Exception):
-    """A fault that may be gone in a moment."""
+class Passing(Unavailable):
+    """A fault that may be gone in a while. A `throttled` server asks for fewer calls."""
+
+    throttled: bool = False
+    retry_after_s: float | None = None
+
+
+class _Broken(Exception):
+    pass
 
 
 class _Rejected(Exception):
@@ -69,16 +80,21 @@ class _Rejected(Exception):
 
 @dataclass
 class Chat:
-    """One call. `fault` is the last thing that went wrong with the server, while it lasts."""
+    """One call. `spent` says how far it has come.
+
+    `unsupported` holds the options that this server has refused, and gains those that it refuses.
+    """
 
     http: httpx.AsyncClient
     on_text: Callable[[str], Awaitable[None]]
-    fault: str | None = None
+    unsupported: set[str] = field(default_factory=set)
+    spent: Spent = "nothing"
 
     async def complete(self, request: dict[str, Any]) -> Reply:
         request = request | {"stream": True, "stream_options": {"include_usage": True}}
-        waits, url = iter(RETRY_WAITS_S), self.http.base_url
+        url = self.http.base_url
         while True:
+            request = {k: v for k, v in request.items() if not k.startswith((*self.unsupported,))}
             try:
                 async with asyncio.timeout(SILENCE_S) as silence:
                     return await self._ask(request, silence)
@@ -90,31 +106,31 @@ class Chat:
                 ):
                     kind = TooLong if _TOO_LONG.search(str(error)) else Unavailable
                     raise kind(f"{url} refused the call: {self._quote(error)}") from None
-                request = {k: v for k, v in request.items() if not k.startswith(name)}
-            except (_Passing, httpx.RequestError) as error:
-                self.fault = f"{url} gave no answer: {self._quote(error)}"
-                if (wait := next(waits, None)) is None:
-                    raise Unavailable(self.fault) from None
-                await asyncio.sleep(wait)
+                self.unsupported.add(name)
+            except (_Broken, httpx.RequestError) as error:
+                raise self._passing(error) from None
 
     async def _ask(self, request: dict[str, Any], silence: asyncio.Timeout) -> Reply:
         text, finish_reason, usage = "", None, _Usage()
-        self.fault = self.fault or f"{self.http.base_url} takes no connection"
         trace = {"trace": self._note_progress}
         async with self.http.stream(
             "POST", "chat/completions", json=request, extensions=trace
         ) as response:
             if not response.is_success:
-                passing = response.status_code in (408, 429) or response.is_server_error
-                body = await anext(response.aiter_text(2**16), "")
-                raise (_Passing if passing else _Rejected)(f"HTTP {response.status_code}: {body}")
+                self.spent, status = "request", response.status_code
+                said = f"HTTP {status}: {await anext(response.aiter_text(2**16), '')}"
+                if status not in (408, 429) and not response.is_server_error:
+                    raise _Rejected(said)
+                fault = self._passing(said)
+                fault.throttled, fault.retry_after_s = status == 429, _retry_after_s(response)
+                raise fault
             async for chunk in _chunks(response):
                 silence.reschedule(asyncio.get_running_loop().time() + SILENCE_S)
                 if chunk is None:
                     finish_reason = finish_reason or "stop"
                     break
                 if chunk.error:
-                    raise _Passing(f"an error inside the reply: {chunk.error}")
+                    raise _Broken(f"an error inside the reply: {chunk.error}")
                 usage = chunk.usage or usage
                 for choice in (chunk.choices or [])[:1]:
                     finish_reason = choice.finish_reason or finish_reason
@@ -125,7 +141,7 @@ class Chat:
                     finish_reason = "length"
                     break
         if finish_reason in (None, "error"):
-            raise _Passing("the reply broke off before its end")
+            raise _Broken("the reply broke off before its end")
         counts = [
             n if n and 0 < n < 2**31 else None
             for n in (usage.prompt_tokens, usage.completion_tokens)
@@ -134,13 +150,27 @@ class Chat:
 
     async def _note_progress(self, event: str, _: object) -> None:
         if event.endswith("send_request_body.complete"):
-            self.fault = None
+            self.spent = "all"
 
-    def _quote(self, error: Exception) -> str:
+    def _passing(self, error: Exception | str) -> Passing:
+        return Passing(f"{self.http.base_url} gave no answer: {self._quote(error)}")
+
+    def _quote(self, error: Exception | str) -> str:
         """Servers repeat a key that they refuse."""
         key = self.http.headers.get("Authorization", "").removeprefix("Bearer ")
         said = str(error) or type(error).__name__
         return (said.replace(key, "[key]") if key else said)[:500]
+
+
+def _retry_after_s(response: httpx.Response) -> float | None:
+    """The header gives seconds or a date."""
+    said, wait_s = response.headers.get("Retry-After", ""), 0
+    with suppress(ValueError, OverflowError):
+        is_seconds = said.replace(".", "").isdecimal()
+        wait_s = (
+            float(said) if is_seconds else parsedate_to_datetime(said).timestamp() - time.time()
+        )
+    return min(wait_s, MAX_RETRY_AFTER_S) if wait_s > 0 else None
 
 
 async def _chunks(response: httpx.Response) -> AsyncIterator[_Chunk | None]:
@@ -148,15 +178,15 @@ async def _chunks(response: httpx.Response) -> AsyncIterator[_Chunk | None]:
     if "text/event-stream" not in response.headers.get("content-type", ""):
         whole = _decode(b"\n".join([line async for line in _lines(response)]))
         if not (whole.choices or whole.error):
-            raise _Passing("the reply has no choices")
+            raise _Broken("the reply has no choices")
         yield whole
         yield None
         return
     async for line in _lines(response):
-        field, _, value = line.partition(b":")
-        if field == b"error":
+        name, _, value = line.partition(b":")
+        if name == b"error":
             yield _Chunk(error=value.decode(errors="replace"))
-        elif field == b"data" and value.strip():
+        elif name == b"data" and value.strip():
             yield None if value.strip() == b"[DONE]" else _decode(value)
 
 
@@ -178,4 +208,4 @@ def _decode(data: bytes) -> _Chunk:
     try:
         return msgspec.json.decode(data, type=_Chunk)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise _Passing(f"not the OpenAI protocol: {error}") from None
+        raise _Broken(f"not the OpenAI protocol: {error}") from None

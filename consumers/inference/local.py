@@ -7,30 +7,28 @@ import os
 import time
 from asyncio.subprocess import PIPE, STDOUT, Process
 from collections import deque
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import httpx
 import msgspec
 import psutil
 
+from ...events.base import Need
 from ...events.calls import ModelLoaded
 from ...events.live import Activity
 from ...events.pinned import Model
 from ...schemas.errors import Unavailable
+from ..parts.jobs import Job
 from ..parts.processes import child, lines_of, python_module
-from ..parts.worker import HOST, Job
 from .chat import TIMEOUT
 from .model_files import model_file
 
 logger = logging.getLogger(__name__)
 
 LOAD_TIMEOUT_S = 900
-
-T = TypeVar("T")
 
 _SOCKET = "model.sock"
 
@@ -50,21 +48,20 @@ class LocalModels:
         self._server: _Server | None = None
         self._resources = AsyncExitStack()
 
-    async def serve(
-        self, job: Job, role: str, call: Callable[[httpx.AsyncClient], Awaitable[T]]
-    ) -> T:
-        """Make a call on a role's model. If its server dies in the middle, start it once more."""
+    def check(self, need: Need) -> None:
+        if not all(map(importlib.util.find_spec, ("llama_cpp", "uvicorn", "gguf"))):
+            raise Unavailable('local models need the extra `local`: pip install ".[local]"')
+        if need.place.startswith("/") and not Path(need.place).is_file():
+            raise Unavailable(f"{need.place} is not a file", fix="correct `path` in the registry")
+
+    @asynccontextmanager
+    async def serving(self, job: Job, role: str) -> AsyncIterator[httpx.AsyncClient]:
         model = job.task.roles[role].model
         async with self._turn:
             server = self._server
             if not server or server.model != model or server.process.returncode is not None:
                 server = await self._load(job, role, model)
-            try:
-                return await call(server.http)
-            except Unavailable:
-                if server.process.returncode is None:
-                    raise
-            return await call((await self._load(job, role, model)).http)
+            yield server.http
 
     async def count_tokens(self, text: str) -> int:
         """With the loaded model's tokenizer, since its server reports no usage in a stream."""
@@ -77,8 +74,6 @@ class LocalModels:
         await self._resources.aclose()
 
     async def _load(self, job: Job, role: str, model: Model) -> _Server:
-        if not all(map(importlib.util.find_spec, ("llama_cpp", "uvicorn", "gguf"))):
-            raise Unavailable('local models need the extra `local`: pip install ".[local]"')
         file = await model_file(model, self._models, job.show)
         await self.unload()
         await job.show(Activity(f"loading {model.name}"))
@@ -95,7 +90,7 @@ class LocalModels:
                 role=role,
                 model=model.name,
                 file=str(file),
-                host=HOST,
+                host=job.host,
                 context_length=model.context_length,
                 threads=threads,
                 duration_s=round(time.monotonic() - started, 3),
@@ -146,7 +141,7 @@ class LocalModels:
                 return _Server(model, process, http)
             await asyncio.sleep(0.05)
         problem = "; ".join(errors) or "its server did not start"
-        raise Unavailable(f"cannot load {file}: {problem}; see `rung logs inference`")
+        raise Unavailable(f"cannot load {file}: {problem}; see `rung logs worker`")
 
 
 async def _relay(process: Process, errors: deque[str]) -> None:

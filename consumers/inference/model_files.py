@@ -1,7 +1,10 @@
 """Find a model's GGUF file, or have a child process fetch it once."""
 
+import os
+import time
 from asyncio.subprocess import PIPE
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -22,8 +25,6 @@ async def model_file(
     model: Model, models: Path, show: Callable[[Activity], Awaitable[None]]
 ) -> Path:
     if model.path:
-        if not Path(model.path).is_file():  # noqa: ASYNC240
-            raise Unavailable(f"{model.path} is not a file; correct `path` in the registry")
         return Path(model.path)
     target = cached_path(model, models)
     if not target.exists():
@@ -35,5 +36,7 @@ async def model_file(
                 await show(last := msgspec.json.decode(line, type=Activity))
             if await process.wait():
                 raise Unavailable(f"cannot fetch {model.repo}: {last.doing}")
+    with suppress(OSError):  # `rung gc` goes by this time, which not every disk keeps by itself.
+        os.utime(target, (time.time(), target.stat().st_mtime))
     # llama.cpp finds the other parts of a split file by the first one's name.
     return target.readlink() if target.is_symlink() else target

@@ -1,7 +1,9 @@
 """Answer each letter exactly once, however often it is read."""
 
+import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -9,23 +11,27 @@ from msgspec import Struct
 
 from ...events.aggregate import history
 from ...events.base import Blob, Event
-from ...events.batches import BatchSubmitted, ReviewGiven
+from ...events.batches import BatchLimited, BatchPaused, BatchResumed, BatchSubmitted, ReviewGiven
+from ...events.envelope import Record
 from ...events.inbox import Inbox, Letter, batch_id_for, task_id_for
 from ...events.log import Log, batch_subject, rejection_subject, review_subject, task_subject
 from ...events.loop import Position
-from ...events.task import CancelRequested, TaskEnded, TaskRejected
+from ...events.stream import Conflict
+from ...events.task import CancelRequested, TaskEnded, TaskRejected, TaskSubmitted
 from ...events.trace import span
 from ...schemas.errors import BadInput, RungError, Unavailable
-from ...schemas.letters import MAX_BATCH_TASKS, Cancel, Review, by_line
+from ...schemas.letters import MAX_BATCH_TASKS, BatchLimits, Cancel, Limit, Review, Steer, by_line
 from ...schemas.reading import parse_json
 from ...schemas.registry import Registry
-from ..parts.setups import Setups
+from ..parts.batches import tasks_of_batch
+from .limits import Limits
 from .pinning import pin
 from .requests import Requests
 
 logger = logging.getLogger(__name__)
 
 MAX_REASON_CHARACTERS = 30_000
+APPENDS_AT_ONCE = 50
 
 
 class _Batch(Struct, forbid_unknown_fields=True):
@@ -33,15 +39,25 @@ class _Batch(Struct, forbid_unknown_fields=True):
 
     tasks: list[dict[str, Any]] = []
     lines: Blob | None = None
+    deadline: Any = None
+    max_tokens: Any = None
 
 
 class Intake:
+    """`check_room` raises if the disk is too full for new work."""
+
     def __init__(
-        self, log: Log, inbox: Inbox, setups: Setups, registry: Callable[[], Registry]
+        self,
+        log: Log,
+        inbox: Inbox,
+        registry: Callable[[], Registry],
+        check_room: Callable[[], object],
     ) -> None:
         self._log = log
         self._inbox = inbox
-        self._requests = lambda: Requests(log, setups, registry)
+        self._registry = registry
+        self._check_room = check_room
+        self._limits = Limits(log)
 
     async def start(self) -> Position:
         return Position()
@@ -59,6 +75,9 @@ class Intake:
             "batch": self._batch,
             "cancel": self._cancel,
             "review": self._review,
+            "pause": self._steer,
+            "resume": self._steer,
+            "limit": self._steer,
         }
         key = None
         try:
@@ -66,22 +85,25 @@ class Intake:
                 raise BadInput(f"the inbox has no subject {letter.kind[:80]!r}")
             content = parse_json(letter.body, letter.kind)
             key = _key_in(content)
-            if not await self._has_answered(rejection_subject(task_id_for(key, letter.id)), letter):
+            rejections = await self._log.read(rejection_subject(task_id_for(key, letter.id)))
+            if not _has_answered(rejections, letter):
                 await answers[letter.kind](content, letter)
         except RungError as error:
             await self._reject(letter, key, error)
         except Exception as error:
             # One letter must not hold up the others.
             logger.exception("cannot answer a letter")
-            await self._reject(letter, key, Unavailable(repr(error), "see `rung logs intake`"))
+            await self._reject(letter, key, Unavailable(repr(error), "see `rung logs coordinator`"))
 
     async def _task(self, content: dict[str, Any], letter: Letter) -> None:
-        request = await self._requests().read(content)
+        requests = Requests(self._log, letter.client, self._registry)
+        request = await requests.read(content)
         task_id = task_id_for(request.task.key, letter.id)
-        await self._begin(
-            task_subject(task_id), lambda: pin(task_id, request.task.key, request), letter
-        )
-        logger.info("submitted", extra={"task_id": task_id})
+        if not await self._log.last(task_subject(task_id)):
+            self._check_room()
+            task = await pin(task_id, request.task.key, request)
+            await self._follow_limits(requests, letter)
+            await self._begin(task, letter)
 
     async def _batch(self, content: dict[str, Any], letter: Letter) -> None:
         """All lines are checked before the first is appended. A crash repeats the rest."""
@@ -94,36 +116,43 @@ class Intake:
                 )
         except msgspec.DecodeError as error:
             raise BadInput(f"batch: {error}") from None
+        limits = BatchLimits.parse({k: content.get(k) for k in BatchLimits.model_fields}, "batch")
         if not 0 < len(lines) <= MAX_BATCH_TASKS:
             raise BadInput(f"batch: it must have 1 to {MAX_BATCH_TASKS:,} tasks")
-        tasks, problems = await self._requests().expand(lines)
+        requests = Requests(self._log, letter.client, self._registry)
+        tasks, problems = await requests.expand(lines)
         if problems:
             raise by_line(problems, "batch")
         task_ids = [task.task_id for task in tasks]
         batch_id = batch_id_for(task_ids)
-        for task in tasks:
+        if not await self._log.last(task_subject(task_ids[0])):
+            self._check_room()
+        await self._follow_limits(requests, letter)
+        if limits.deadline or limits.max_tokens:
+            await self._once(
+                batch_subject(batch_id), BatchLimited(batch_id, **limits.model_dump()), letter
+            )
+
+        async def begin(task: TaskSubmitted) -> None:
             with span("intake", parent=None):  # Each task is a trace of its own.
-                await self._begin(
-                    task_subject(task.task_id),
-                    msgspec.structs.replace(task, batch_id=batch_id),
-                    letter,
-                )
+                await self._begin(msgspec.structs.replace(task, batch_id=batch_id), letter)
+
+        for first in range(0, len(tasks), APPENDS_AT_ONCE):
+            await asyncio.gather(*map(begin, tasks[first : first + APPENDS_AT_ONCE]))
         await self._once(
             batch_subject(batch_id), BatchSubmitted(batch_id=batch_id, task_ids=task_ids), letter
         )
 
     async def _cancel(self, content: dict[str, Any], letter: Letter) -> None:
         id = Cancel.parse(content, "cancel").task_id
-        last = await self._log.last(batch_subject(id))
-        batch = last and last.event
-        for task_id in batch.task_ids if isinstance(batch, BatchSubmitted) else [id]:
+        for task_id in await tasks_of_batch(self._log, id) or [id]:
             await self._cancel_task(task_id, letter)
 
     async def _cancel_task(self, task_id: str, letter: Letter) -> None:
-        async def unless_over(events: list[Event]) -> Event | None:
-            if not events:
+        async def unless_over(records: list[Record]) -> Event | None:
+            if not records:
                 raise BadInput(f"cancel: there is no task {task_id}")
-            over = any(isinstance(event, CancelRequested | TaskEnded) for event in events)
+            over = any(isinstance(r.event, CancelRequested | TaskEnded) for r in records)
             return None if over else CancelRequested(task_id)
 
         await history(self._log, task_subject(task_id)).transact(unless_over, cause=letter.id)
@@ -135,6 +164,13 @@ class Intake:
             raise BadInput(f"review: task {review.task_id} has no patch")
         await self._once(review_subject(review.task_id), ReviewGiven(**review.model_dump()), letter)
 
+    async def _steer(self, content: dict[str, Any], letter: Letter) -> None:
+        kinds = {"pause": BatchPaused, "resume": BatchResumed, "limit": BatchLimited}
+        wish = (Limit if letter.kind == "limit" else Steer).parse(content, letter.kind)
+        if not await tasks_of_batch(self._log, wish.batch_id):
+            raise BadInput(f"{letter.kind}: there is no batch {wish.batch_id}")
+        await self._once(batch_subject(wish.batch_id), kinds[letter.kind](**dict(wish)), letter)
+
     async def _reject(self, letter: Letter, key: str | None, error: RungError) -> None:
         task_id, reason = task_id_for(key, letter.id), str(error)[:MAX_REASON_CHARACTERS]
         cause = "input" if isinstance(error, BadInput) else "environment"
@@ -142,26 +178,26 @@ class Intake:
         await self._once(rejection_subject(task_id), rejection, letter)
         logger.info("rejected: %s", reason, extra={"task_id": task_id})
 
-    async def _begin(
-        self, subject: str, first: Event | Callable[[], Awaitable[Event]], letter: Letter
-    ) -> None:
-        """Append a subject's first event, unless it has one."""
+    async def _follow_limits(self, requests: Requests, letter: Letter) -> None:
+        for registry in requests.registries[-1:]:
+            await self._limits.follow(registry, [letter.client], letter.id)
 
-        async def unless_known(events: list[Event]) -> Event | None:
-            return None if events else first if isinstance(first, Event) else await first()
-
-        await history(self._log, subject).transact(unless_known, cause=letter.id)
+    async def _begin(self, task: TaskSubmitted, letter: Letter) -> None:
+        with suppress(Conflict):  # Its key is known.
+            await self._log.append(task_subject(task.task_id), task, expected=0, cause=letter.id)
 
     async def _once(self, subject: str, event: Event, letter: Letter) -> None:
-        """Append, unless this letter has caused an event there already."""
+        """Append, unless this letter has caused an event of this type there already."""
 
-        async def unless_answered(_: list[Event]) -> Event | None:
-            return None if await self._has_answered(subject, letter) else event
+        async def unless_answered(records: list[Record]) -> Event | None:
+            alike = [record for record in records if record.type == event.TYPE]
+            return None if _has_answered(alike, letter) else event
 
         await history(self._log, subject).transact(unless_answered, cause=letter.id)
 
-    async def _has_answered(self, subject: str, letter: Letter) -> bool:
-        return any(record.cause == letter.id for record in await self._log.read(subject))
+
+def _has_answered(records: list[Record], letter: Letter) -> bool:
+    return any(record.cause == letter.id for record in records)
 
 
 def _key_in(content: dict[str, Any]) -> str | None:

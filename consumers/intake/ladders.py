@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...events import pinned
+from ...events.base import Need
 from ...schemas.documents import Task
 from ...schemas.errors import BadInput
 from ...schemas.paths import typed_path
 from ...schemas.registry import Registry, Role, Rung
 from ...schemas.routing import Condition, Fact
 from ...schemas.task_ir import TaskIR
+from ..parts.machine import is_loopback
 
 # Below this size, a fresh sample fixes more than a look at the gate's output does.
 REPAIRS_FROM_BILLIONS = 3
@@ -26,6 +28,7 @@ _SIZE = re.compile(r"(?<![a-z\d.])(\d+x)?(\d+(?:\.\d+)?)([bm])(?![a-z])", re.IGN
 class Ladders:
     registry: Registry
     task: Task
+    machine: str
 
     def for_step(self, actor: str | None, usual: str | None = None) -> list[pinned.Rung]:
         """`usual` is the kind of role to start on if nothing else says where."""
@@ -66,8 +69,8 @@ class Ladders:
     def pin_role(self, name: str) -> pinned.Role:
         role, defaults = self.registry.roles[name], self.registry.runtime_defaults
         return pinned.Role(
-            model=pin_model(self.registry, name),
-            pool=self._pool(name),
+            model=(model := pin_model(self.registry, name)),
+            need=self._need(name, model),
             temperature=defaults.temperature if role.temperature is None else role.temperature,
             # Larger models may reason first. Small ones that go on and on are stuck in a loop.
             spare_tokens=512 if _is_small(role) else 4096,
@@ -75,11 +78,11 @@ class Ladders:
             edit_format=role.edit_format,
         )
 
-    def slots(self) -> dict[str, int]:
-        return {self._pool(name): _slots(role) for name, role in self.registry.roles.items()}
-
-    def _pool(self, name: str) -> str:
-        return f"role.{name}" if self.registry.roles[name].model.url else pinned.LOCAL_POOL
+    def _need(self, role: str, model: pinned.Model) -> Need:
+        if not model.url:
+            return Need("local", model.path or str(model.repo), role)
+        machine = self.machine if is_loopback(model.url) else ""
+        return Need("url", model.url, role, api_key_env=model.api_key_env or "", machine=machine)
 
     def _whole(self) -> list[Rung]:
         return self.registry.ladder or [

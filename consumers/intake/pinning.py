@@ -35,6 +35,7 @@ class Request:
     checkout: Checkout
     project: Project
     approved: list[str]
+    client: str
 
 
 async def pin(task_id: str, key: str | None, request: Request) -> TaskSubmitted:
@@ -43,7 +44,7 @@ async def pin(task_id: str, key: str | None, request: Request) -> TaskSubmitted:
     if checkout.proposal is None:
         if not project.registry:
             raise BadInput("checkout.setup: it has no registry")
-        ladders = Ladders(project.registry, task)
+        ladders = Ladders(project.registry, task, project.setup.machine)
         inputs = await inputs_of(task, project.tree, checkout.inputs)
         planner = Planner(task, checkout, project.tree, inputs, ladders)
         course = await planner.course()
@@ -67,11 +68,12 @@ async def pin(task_id: str, key: str | None, request: Request) -> TaskSubmitted:
         key=key,
         label=task.task_id if isinstance(task, TaskIR) else None,
         batch_id=checkout.batch_id,
+        client=request.client,
         objective=task.objective,
         notes=notes_of(task) + _architecture_rules(project, writes, is_judged),
         task_type=task.task_type if steps else "check",
         priority=task.priority,
-        request=await project.tree.blobs.put(msgspec.json.encode(letter)),
+        request=await project.tree.blobs.keep(msgspec.json.encode(letter)),
         repo=project.setup.repo,
         snapshot=project.snapshot,
         environment=project.setup.environment,
@@ -83,7 +85,6 @@ async def pin(task_id: str, key: str | None, request: Request) -> TaskSubmitted:
         limits=list(course.limits),
         ladders=by_actor,
         roles={rung.role: ladders.pin_role(rung.role) for rung in rungs} if ladders else {},
-        slots=ladders.slots() if ladders else {},
         budget=pinned.Budget(task.budget.calls, task.budget.tokens),
         gates=_gates(request, tests, writes) if is_judged else [],
         gates_left_out=project.left_out if is_judged and not task.gates else {},

@@ -29,12 +29,18 @@ Letter = dict[str, Any]
 class Requests:
     """Lives for one letter, so that a batch opens each project and reads the registry once."""
 
-    def __init__(self, log: Log, setups: Setups, registry: Callable[[], Registry]) -> None:
+    def __init__(self, log: Log, client: str, registry: Callable[[], Registry]) -> None:
         self._log = log
-        self._setups = setups
+        self._client = client
         self._registry = registry
         self._own_setup: Setup | None = None
-        self._projects: dict[tuple[Blob, str], Project] = {}
+        self._setups = Setups(log.connection)
+        self._projects: dict[tuple[Blob, Blob | None], Project] = {}
+
+    @property
+    def registries(self) -> list[Registry]:
+        """Those of the tasks that were read."""
+        return [project.registry for project in self._projects.values() if project.registry]
 
     async def read(self, letter: Letter, source: str = "task") -> Request:
         task = parse_task({k: v for k, v in letter.items() if k != "checkout"}, source)
@@ -45,24 +51,24 @@ class Requests:
         try:
             if letter.get("checkout") is None:
                 checkout = Checkout(
-                    await store(self._log.blobs, text_files(task.sources or {})), ""
+                    await store(self._log.blobs, text_files(task.sources or {})), None
                 )
             else:
                 checkout = msgspec.convert(letter["checkout"], Checkout)
             for path in [*(checkout.proposal or {}), *filter(None, [checkout.drafts_tests])]:
                 if inside_repository(path) != path:
                     raise ValueError(f"{path!r} is not a plain path")
-            setup = (
-                self._setups.get(checkout.setup) if checkout.setup else await self._default_setup()
-            )
             snapshot, approved = await self._with_approved_tests(checkout)
             if (snapshot, checkout.setup) not in self._projects:
+                setup = await self._setup(checkout.setup)
                 self._projects[snapshot, checkout.setup] = await Project.open(
                     self._log.blobs, snapshot, setup
                 )
         except ValueError as error:
             raise BadInput(f"checkout: {error}") from None
-        return Request(task, checkout, self._projects[snapshot, checkout.setup], approved)
+        return Request(
+            task, checkout, self._projects[snapshot, checkout.setup], approved, self._client
+        )
 
     async def expand(
         self, lines: Sequence[tuple[int, Letter]]
@@ -71,6 +77,7 @@ class Requests:
         tasks: dict[str, tuple[int, str, TaskSubmitted]] = {}
         problems: dict[int, str] = {}
         for number, letter in lines:
+            await asyncio.sleep(0)  # A long batch must not hold up the scheduler.
             try:
                 request = await self.read({"priority": "batch"} | letter, "")
                 content = content_key(letter_of(request.task), request.checkout)
@@ -84,7 +91,9 @@ class Requests:
                 problems[number] = str(error)
         return [task for _, _, task in tasks.values()], problems
 
-    async def _default_setup(self) -> Setup:
+    async def _setup(self, named: Blob | None) -> Setup:
+        if named:
+            return await self._setups.get(named)
         if not self._own_setup:
             environment = await asyncio.to_thread(probe, sys.executable)
             self._own_setup = Setup(None, environment, self._registry().model_dump(by_alias=True))

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -19,24 +21,35 @@ _DECODER = msgspec.json.Decoder(tuple[Position, msgspec.Raw])
 
 
 class Bookmark(Generic[State]):
-    def __init__(self, log: Log, path: Path, kind: type[State]) -> None:
+    def __init__(
+        self, log: Log, path: Path, kind: type[State], save_every_s: float = SAVE_EVERY_S
+    ) -> None:
         self._log = log
         self._path = path
         self._kind = kind
+        self._save_every_s = save_every_s
         self._saved = Position()
         self._saved_at = time.monotonic()
 
-    async def load(self) -> tuple[Position, State] | None:
-        """Nothing if the file is missing, unreadable or about another log."""
+    def read(self) -> tuple[Position, State] | None:
+        """Nothing if the file is missing or unreadable."""
         try:
             position, raw = _DECODER.decode(self._path.read_bytes())
-            state = msgspec.json.decode(raw, type=self._kind)
+            return position, msgspec.json.decode(raw, type=self._kind)
         except (OSError, msgspec.DecodeError):
             return None
-        return (position, state) if await agrees(self._log, position) else None
 
-    async def save_now_and_then(self, position: Position, state: State) -> None:
-        if position != self._saved and time.monotonic() - self._saved_at > SAVE_EVERY_S:
-            self._saved, self._saved_at = position, time.monotonic()
-            data = msgspec.json.encode((position, state))
+    async def load(self) -> tuple[Position, State] | None:
+        """As `read`, and nothing if it is about another log."""
+        marked = self.read()
+        return marked if marked and await agrees(self._log, marked[0]) else None
+
+    async def save(self, position: Position, state: State) -> None:
+        self._saved, self._saved_at = position, time.monotonic()
+        data = msgspec.json.encode((position, state))
+        with suppress(OSError):  # On a full disk, the older one still holds.
             await asyncio.to_thread(write_private, self._path, data)
+
+    async def save_now_and_then(self, position: Position, state: Callable[[], State]) -> None:
+        if position != self._saved and time.monotonic() - self._saved_at > self._save_every_s:
+            await self.save(position, state())

@@ -15,6 +15,7 @@ from ...schemas.paths import typed_path
 # A prefix can be a home or a project, so only these parts of it are ever mounted.
 _PREFIX_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
 _CONDA_PARTS = ("share", "ssl", "libexec")
+_INSTALLERS = ("pip-", "setuptools-", "wheel-")
 
 _PROBE = """
 import json, site, sys
@@ -67,9 +68,11 @@ def probe(python: str) -> Environment:
 
 
 def fingerprint(site_packages: list[str]) -> str:
-    """Changes when a package is added, removed or changes its version."""
-    names = sorted(path.name for folder in site_packages for path in Path(folder).glob("*-info"))
-    return hashlib.sha256("\n".join(names).encode()).hexdigest()[:20]
+    """Changes with Python's minor version, and with any package but those that only install."""
+    found = (path.name for folder in site_packages for path in Path(folder).glob("*-info"))
+    names = {name for name in found if not name.startswith(_INSTALLERS)}
+    names.update(Path(folder).parent.name for folder in site_packages)
+    return hashlib.sha256("\n".join(sorted(names)).encode()).hexdigest()[:20]
 
 
 def has_package(environment: Environment, name: str) -> bool:

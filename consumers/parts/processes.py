@@ -1,12 +1,15 @@
 """Child processes that cannot outlive their owner."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
+
+import uvloop
 
 Command = Sequence[str | os.PathLike[str]]
 
@@ -57,4 +60,11 @@ def run_until_terminated(main: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    asyncio.run(guarded())
+    # By default the collector would walk every open task's state many times a second.
+    gc.set_threshold(50_000)
+    uvloop.run(guarded())
+
+
+def first_error(error: BaseException) -> BaseException:
+    """The one that ended a group of tasks."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

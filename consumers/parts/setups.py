@@ -1,21 +1,21 @@
 """What only the owner of a home may choose for a task: local paths, the registry and grants.
 
-The inbox takes no local path, since any client can write to it. A command that can write to the
-home files its choices there, and the letter names them by their hash.
+The inbox takes no local path, since any client can write to it. The owner's command stores its
+choices on a shelf of blobs that clients cannot write to, and the letter names them by their hash.
 """
 
 import hashlib
-import re
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from ...events.base import Blob, Edits
+from ...events.blobs import Blobs
+from ...events.connection import Connection
 from ...events.pinned import Environment
-from ...schemas.errors import BadInput
-from .files import write_private
+from ...schemas.errors import BadInput, Unavailable
+from .machine import MACHINE
 
 
 class Setup(Struct, frozen=True):
@@ -25,13 +25,15 @@ class Setup(Struct, frozen=True):
     environment: Environment
     registry: dict[str, Any] | None
     settings: dict[str, Any] | None = None
+    # The one that the registry's loopback addresses mean.
+    machine: str = MACHINE
 
 
 class Checkout(Struct, frozen=True, omit_defaults=True):
     """The field `checkout` of a letter: what a command on the user's machine adds to a task."""
 
     snapshot: Blob
-    setup: str
+    setup: Blob | None
     # The content of each input that is a file outside the snapshot.
     inputs: dict[str, Blob] = {}
     # Only run the gates, on these edits.
@@ -52,17 +54,14 @@ def content_key(letter: dict[str, Any], checkout: Checkout) -> str:
 
 
 class Setups:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, connection: Connection) -> None:
+        self._blobs = Blobs(connection, shelf="setup")
 
-    def add(self, setup: Setup) -> str:
-        data = msgspec.json.encode(setup)
-        name = hashlib.sha256(data).hexdigest()
-        if not (self._folder / name).exists():
-            write_private(self._folder / name, data)
-        return name
+    async def add(self, setup: Setup) -> Blob:
+        return await self._blobs.put(msgspec.json.encode(setup))
 
-    def get(self, name: str) -> Setup:
-        if not re.fullmatch(r"[0-9a-f]{64}", name) or not (self._folder / name).exists():
-            raise BadInput("checkout.setup: this home holds no such set-up")
-        return msgspec.json.decode((self._folder / name).read_bytes(), type=Setup)
+    async def get(self, name: Blob) -> Setup:
+        try:
+            return msgspec.json.decode(await self._blobs.get(name), type=Setup)
+        except Unavailable:
+            raise BadInput("checkout.setup: there is no such set-up") from None

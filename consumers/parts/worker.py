@@ -2,86 +2,39 @@
 
 import asyncio
 import logging
-import socket
-import uuid
+import time
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Protocol
 
+import msgspec
+
 from ...events import live
-from ...events.aggregate import history
-from ...events.base import Event, TaskEvent, Withdrawal, WorkRequest, WorkResult
+from ...events.aggregate import Aggregates, history
+from ...events.base import Kind, Need, TaskEvent, WorkResult
 from ...events.envelope import Record
-from ...events.log import Log, task_subject
+from ...events.hosts import HostJoined, HostLeft
+from ...events.log import Log, host_subject, task_subject
 from ...events.loop import Position, consume, position_of
-from ...events.scheduling import Assignment, WorkAssigned
-from ...events.task import TaskSubmitted
+from ...events.scheduling import Assignment, LeasesExpired, WorkAssigned
+from ...events.stream import moment
+from ...events.task import TaskEnded
 from ...events.trace import span
 from ...schemas.errors import RungError
+from .jobs import Job, settled_by
 
 logger = logging.getLogger(__name__)
 
-HEARTBEAT_S = 0.5
-HOST = socket.gethostname()
-
-
-class Job:
-    """One piece of assigned work, with the history of the task that owns it."""
-
-    def __init__(self, log: Log, assignment: Assignment) -> None:
-        self.log = log
-        self.work_id = assignment.work_id
-        self.task_id = assignment.task_id
-        self._history = history(log, task_subject(assignment.task_id))
-        self._cause: Record | None = None
-
-    @property
-    def events(self) -> list[Event]:
-        return self._history.state
-
-    @property
-    def task(self) -> TaskSubmitted:
-        return next(event for event in self.events if isinstance(event, TaskSubmitted))
-
-    @property
-    def request(self) -> WorkRequest:
-        return next(e for e in self.events if isinstance(e, WorkRequest) and self._is_about(e))
-
-    @property
-    def results(self) -> list[WorkResult]:
-        return [e for e in self.events if isinstance(e, WorkResult) and self._is_about(e)]
-
-    @property
-    def settled(self) -> bool:
-        withdrawn = (self.work_id in e.withdrawn for e in self.events if isinstance(e, Withdrawal))
-        return any(withdrawn) or any(result.completes_work for result in self.results)
-
-    async def load(self) -> str | None:
-        """Read the history, and return the trace context of the request."""
-        records = await self._history.refresh()
-        self._cause = next(record for record in records if record.event is self.request)
-        return self._cause.traceparent
-
-    async def record(self, event: TaskEvent) -> None:
-        """Append, unless the work was withdrawn or another worker got there first."""
-
-        async def unless_late(events: list[Event]) -> Event | None:
-            parts = {result.part for result in self.results}
-            beaten = isinstance(event, WorkResult) and event.part in parts
-            return None if self.settled or beaten or events[-1] is event else event
-
-        await self._history.transact(unless_late, cause=self._cause and self._cause.id)
-
-    async def show(self, progress: live.Tokens | live.Activity) -> None:
-        await live.announce(self.log.connection, live.live_subject(self.task_id), progress)
-
-    def _is_about(self, event: WorkRequest | WorkResult) -> bool:
-        return event.work_id == self.work_id
+ANSWERS_KEPT_S = 60
+LEAVE_TIMEOUT_S = 2
 
 
 class Trade(Protocol):
-    """A kind of work."""
+    """A way of doing some kinds of work."""
 
-    kind: str
-    slots: int
+    async def check(self, need: Need) -> None:
+        """Raise what this host lacks for it."""
+        ...
 
     async def perform(self, job: Job) -> None:
         """Do the work and record its results."""
@@ -93,58 +46,112 @@ class Trade(Protocol):
 
 
 class Worker:
-    def __init__(self, log: Log, trade: Trade, name: str) -> None:
+    """With `roles`, it makes no other role's calls."""
+
+    def __init__(
+        self, log: Log, host: HostJoined, trades: Mapping[Kind, Trade], roles: list[str]
+    ) -> None:
         self._log = log
-        self._trade = trade
-        self._heartbeat = live.Heartbeat(
-            f"{name}/{uuid.uuid4().hex[:8]}", name, trade.kind, trade.slots
-        )
+        self._host = host
+        self._trades = trades
+        self._roles = roles
         self._group = asyncio.TaskGroup()
-        self._running: dict[str, asyncio.Task[None]] = {}
+        self._histories = Aggregates(lambda subject: history(log, subject))
+        # The lease of each running job, and its task.
+        self._running: dict[str, tuple[int, asyncio.Task[None]]] = {}
+        self._answers: dict[str, tuple[live.Answer, float]] = {}
+        self._answered = asyncio.Event()
 
     async def run(self) -> None:
-        async with self._group:
-            await consume(self._log, self)
+        try:
+            async with self._group:
+                await consume(self._log, self)
+        except asyncio.CancelledError:
+            # Work that is given back does not count as lost, which would lead to its quarantine.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LEAVE_TIMEOUT_S):
+                    await self._log.add(host_subject(self._host.name), HostLeft(self._host.worker))
+            raise
 
     async def start(self) -> Position:
-        # Nothing is assigned to this id before its first heartbeat, so the past is of no concern.
-        end = position_of(await self._log.last())
+        decoder = msgspec.json.Decoder(live.RollCall)
+        await live.listen(self._log.connection, live.ROLL_CALL_SUBJECT, decoder, self._answer)
+        # Nothing is assigned to a worker before it has joined, so the past is of no concern.
+        joined = await self._log.add(host_subject(self._host.name), self._host)
         self._group.create_task(self._beat())
-        return end
+        return position_of(joined)
 
     async def handle(self, batch: list[Record]) -> None:
         for record in batch:
-            match record.event:
-                case WorkAssigned(assignments=assignments):
-                    for assignment in assignments:
-                        self._take(assignment)
-                case Withdrawal(withdrawn=work_ids):
-                    for work_id in self._running.keys() & work_ids:
-                        self._running[work_id].cancel()
+            match event := record.event:
+                case WorkAssigned():
+                    for assignment in event.assignments:
+                        if assignment.worker == self._host.worker:
+                            self._take(assignment, record.seq)
+                case LeasesExpired():
+                    self._stop(event.work_ids)
+                case TaskEvent() if record.subject == task_subject(event.task_id):
+                    self._histories.get(record.subject).see(record)
+                    self._stop(settled_by(event))
+                    if isinstance(event, TaskEnded):
+                        self._histories.drop(record.subject)
 
-    def _take(self, assignment: Assignment) -> None:
-        work_id = assignment.work_id
-        if assignment.worker == self._heartbeat.id and work_id not in self._running:
-            self._running[work_id] = self._group.create_task(self._do(Job(self._log, assignment)))
-            self._running[work_id].add_done_callback(lambda _: self._running.pop(work_id))
+    def _take(self, assignment: Assignment, lease: int) -> None:
+        self._stop([work_id := assignment.work_id])
+        task = self._histories.get(task_subject(assignment.task_id))
+        job = Job(self._log, task, assignment, lease, self._host.name)
+        self._running[work_id] = lease, self._group.create_task(self._do(job, lease))
 
-    async def _do(self, job: Job) -> None:
-        parent = await job.load()
-        if job.settled:
-            return
-        logger.info("started", extra={"work_id": job.work_id})
-        with span(f"perform {self._trade.kind}", parent):
+    def _stop(self, work_ids: list[str]) -> None:
+        for work_id in self._running.keys() & work_ids:
+            self._running.pop(work_id)[1].cancel()
+
+    async def _do(self, job: Job, lease: int) -> None:
+        await job.load()
+        if not job.settled:
+            await self._perform(job)
+        if self._running.get(job.work_id, (0,))[0] == lease:
+            del self._running[job.work_id]
+
+    async def _perform(self, job: Job) -> None:
+        trade = self._trades[job.request.need.kind]
+        with span(f"perform {job.request.need.kind}", job.cause.traceparent):
             try:
-                await self._trade.perform(job)
+                await trade.perform(job)
             except RungError as error:
                 logger.warning("%s", error, extra={"work_id": job.work_id})
-                await job.record(self._trade.failure(job, str(error)))
+                await job.record(trade.failure(job, str(error)))
             except Exception as error:
                 logger.exception("failed", extra={"work_id": job.work_id})
-                reason = f"{error!r}; see `rung logs {self._log.connection.name}`"
-                await job.record(self._trade.failure(job, reason))
+                reason = f"{error!r}; see the log of the worker on {job.host}"
+                await job.record(trade.failure(job, reason))
+
+    async def _answer(self, call: live.RollCall) -> None:
+        for need in call.needs:
+            self._answers[need.key] = (
+                live.Answer(call.seq, await self._lack(need)),
+                time.monotonic(),
+            )
+        self._answered.set()
+
+    async def _lack(self, need: Need) -> str | None:
+        if not self._host.slots.get(need.kind):
+            return f"it takes no {'calls' if need.role else 'checks'}"
+        if need.role and self._roles and need.role not in self._roles:
+            return f"it does not take the role {need.role}"
+        if need.gpu and not self._host.gpus:
+            return "it has no GPU"
+        try:
+            await self._trades[need.kind].check(need)
+        except (RungError, OSError) as error:
+            return str(error)
+        return None
 
     async def _beat(self) -> None:
         while True:
-            await live.announce(self._log.connection, live.HEARTBEAT_SUBJECT, self._heartbeat)
-            await asyncio.sleep(HEARTBEAT_S)
+            oldest = time.monotonic() - ANSWERS_KEPT_S
+            self._answers = {key: said for key, said in self._answers.items() if said[1] > oldest}
+            answers = {key: answer for key, (answer, _) in self._answers.items()}
+            heartbeat = live.Heartbeat(self._host.worker, answers)
+            await live.announce(self._log.connection, live.HEARTBEAT_SUBJECT, heartbeat)
+            await moment(self._answered)

@@ -1,100 +1,319 @@
-"""All open work, folded from the log, and what to do about it. Nothing here does I/O."""
+"""All open work, folded from the log. Nothing here does I/O or reads a clock."""
 
 import heapq
-from collections import Counter
-from collections.abc import Collection
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from ...events.base import Withdrawal, WorkRequest, WorkResult
+from ...events.base import Need, Withdrawal, WorkRequest, WorkResult
+from ...events.batches import (
+    BatchFinished,
+    BatchLimited,
+    BatchPaused,
+    BatchResumed,
+    BatchSubmitted,
+)
 from ...events.envelope import Record
-from ...events.live import Heartbeat
-from ...events.pinned import GATES_POOL
-from ...events.scheduling import Assignment, LeasesExpired, WorkAssigned
-from ...events.task import TaskSubmitted
+from ...events.hosts import HostDrained, HostJoined, HostLeft
+from ...events.scheduling import (
+    LeasesExpired,
+    LimitsSet,
+    Quota,
+    RoleLimits,
+    WorkAssigned,
+    WorkDeferred,
+)
+from ...events.task import TaskEnded, TaskSubmitted
+from .breaker import Breaker
+from .ledger import Ledger, Use, accounts_of
 
-MAX_PER_EVENT = 200
+HOSTS_KEPT_S = 7 * 86_400
 
-# Interactive work first, then the oldest. The last part is the work's id.
-Place = tuple[bool, int, str]
+# The sequences of the task and of the request, so that the oldest task ends first, and the id.
+Place = tuple[int, int, str]
 
 
-class Work(Struct):
+class Share(Struct, frozen=True, array_like=True, gc=False):
+    """Whose work it is. Shares take turns."""
+
+    client: str
+    batch_id: str
+    interactive: bool
+
+    @property
+    def key(self) -> str:
+        return f"{self.client} {self.batch_id} {self.interactive}"
+
+
+class Owner(Struct, array_like=True, gc=False):
+    """A task that has not ended. It may also be part of later batches than its own."""
+
+    seq: int
+    share: Share
+    batch_ids: tuple[str, ...] = ()
+
+
+class Work(Struct, array_like=True, gc=False):
     task_id: str
-    pool: str
+    # The keys of its queue and its lane.
+    need: str
+    share: str
+    tokens: int
     place: Place
+    since: float
+    # When each of its leases began, by their sequence.
+    leased_at: dict[int, float] = {}
+    # How often it was lost with a worker, and failed on a server that was well until then.
+    losses: int = 0
+    failures: int = 0
+
+
+class Lease(Struct, array_like=True, gc=False):
+    worker: str
+    seq: int
+
+
+class Lane(Struct):
+    """One share's work for one need. `served_at` is when some of it last began or ended."""
+
+    share: Share
+    served_at: float
+    # Work that no longer waits is dropped when it comes to the top.
+    heap: list[Place] = []
+    open: int = 0
+
+
+class Queue(Struct):
+    """All work for one need. `served_at` is that of its last lane that is not interactive."""
+
+    need: Need
+    served_at: float
+    lanes: dict[str, Lane] = {}
+
+
+class Batch(Struct, omit_defaults=True):
+    # The sequence of the last event on its subject.
+    seq: int = 0
+    size: int = 0
+    open: int = 0
+    paused: bool = False
+    deadline: float | None = None
+    max_tokens: int | None = None
+    tokens: int = 0
+
+
+class Host(Struct):
+    joined: HostJoined
+    left_at: float | None = None
 
 
 class Board(Struct):
+    tasks: dict[str, Owner] = {}
     work: dict[str, Work] = {}
-    # A heap for each pool. Work that no longer waits is dropped when it comes to the top.
-    queues: dict[str, list[Place]] = {}
-    # The worker that holds each piece of assigned work.
-    leases: dict[str, str] = {}
-    slots: dict[str, int] = {}
+    queues: dict[str, Queue] = {}
+    leases: dict[str, Lease] = {}
+    batches: dict[str, Batch] = {}
+    # The batches whose tasks have all ended, until the log says so.
+    finished: set[str] = set()
+
+    # By seat.
+    hosts: dict[str, Host] = {}
+    drained: set[str] = set()
+    # By the key of the need, and the seat from which its server fails.
+    breakers: dict[str, dict[str, Breaker]] = {}
+    # Until when each address has asked not to be called.
+    throttled: dict[str, float] = {}
+
+    roles: dict[str, RoleLimits] = {}
+    clients: dict[str, list[Quota]] = {}
+    ledger: Ledger = field(default_factory=Ledger)
     # The sequence of the last event on the scheduler's subject.
     spoke_at: int = 0
+
+    def lane_of(self, work: Work) -> Lane:
+        return self.queues[work.need].lanes[work.share]
+
+    def quotas(self, account: str) -> list[Quota]:
+        kind, _, name = account.partition(" ")
+        if kind == "role":
+            return self.roles.get(name, RoleLimits()).quotas
+        return self.clients.get(name, [])
+
+
+def seat_of(worker: str) -> str:
+    return worker.rpartition("/")[0]
 
 
 def evolve(board: Board, record: Record) -> None:
     match event := record.event:
-        case TaskSubmitted():
-            board.slots |= event.slots
-        case WorkRequest():
-            place = (event.priority != "interactive", record.seq, event.work_id)
-            board.work[event.work_id] = Work(event.task_id, event.pool, place)
-            heapq.heappush(board.queues.setdefault(event.pool, []), place)
-        case WorkResult() if event.completes_work:
-            _close(board, [event.work_id])
+        case WorkRequest() if event.task_id in board.tasks and event.work_id not in board.work:
+            _open(board, event, record)
+        case WorkResult() if event.work_id in board.work:
+            _settle(board, event, record)
         case Withdrawal():
-            _close(board, event.withdrawn)
+            for work_id in board.work.keys() & event.withdrawn:
+                _close(board, work_id)
+            if isinstance(event, TaskEnded) and (owner := board.tasks.pop(event.task_id, None)):
+                for batch_id in owner.batch_ids:
+                    _count(board, batch_id, -1)
         case WorkAssigned():
-            board.spoke_at = record.seq
-            board.leases |= {
-                a.work_id: a.worker for a in event.assignments if a.work_id in board.work
-            }
+            _lease(board, event, record.seq)
         case LeasesExpired():
             board.spoke_at = record.seq
-            for work_id in event.work_ids:
-                if board.leases.pop(work_id, None):
-                    work = board.work[work_id]
-                    heapq.heappush(board.queues[work.pool], work.place)
+            for work_id in board.leases.keys() & event.work_ids:
+                board.work[work_id].losses += 1
+                _requeue(board, work_id)
+        case TaskSubmitted():
+            share = Share(event.client, event.batch_id or "", event.priority == "interactive")
+            board.tasks[event.task_id] = Owner(record.seq, share)
+            if event.batch_id:
+                _join(board, event.task_id, event.batch_id)
+        case BatchSubmitted() | BatchPaused() | BatchResumed() | BatchLimited() | BatchFinished():
+            _steer(board, event, record.seq)
+        case HostJoined() | HostLeft() | HostDrained():
+            _note_host(board, event, record.time.timestamp())
+        case LimitsSet():
+            board.roles |= event.roles
+            board.clients |= event.clients
 
 
-def decide(
-    board: Board, workers: Collection[Heartbeat], lost: Collection[str]
-) -> WorkAssigned | LeasesExpired | None:
-    if expired := [work_id for work_id, worker in board.leases.items() if worker in lost]:
-        return LeasesExpired(expired[:MAX_PER_EVENT])
-    held = Counter(board.leases.values())
-    in_use = Counter(board.work[work_id].pool for work_id in board.leases)
-    assignments: list[Assignment] = []
-    for pool in sorted(board.queues):
-        able = [w for w in workers if w.kind == ("gates" if pool == GATES_POOL else "calls")]
-        free = sum(worker.slots - held[worker.id] for worker in able)
-        if pool in board.slots:
-            free = min(free, board.slots[pool] - in_use[pool])
-        for work_id in _first_waiting(board, pool, min(free, MAX_PER_EVENT - len(assignments))):
-            worker = max(able, key=lambda w: (w.slots - held[w.id], w.id))
-            held[worker.id] += 1
-            assignments.append(Assignment(work_id, board.work[work_id].task_id, worker.id))
-    return WorkAssigned(assignments) if assignments else None
+def _open(board: Board, request: WorkRequest, record: Record) -> None:
+    owner, at, need = board.tasks[request.task_id], record.time.timestamp(), request.need
+    place = (owner.seq, record.seq, request.work_id)
+    work = Work(request.task_id, need.key, owner.share.key, request.tokens, place, at)
+    board.work[request.work_id] = work
+    queue = board.queues.setdefault(work.need, Queue(need, at))
+    lane = queue.lanes.setdefault(work.share, Lane(owner.share, at))
+    lane.open += 1
+    heapq.heappush(lane.heap, place)
 
 
-def _close(board: Board, work_ids: list[str]) -> None:
-    for work_id in work_ids:
-        board.work.pop(work_id, None)
-        board.leases.pop(work_id, None)
+def _close(board: Board, work_id: str) -> None:
+    work = board.work.pop(work_id)
+    board.leases.pop(work_id, None)
+    queue, lane = board.queues[work.need], board.lane_of(work)
+    lane.open -= 1
+    if not lane.open:
+        del queue.lanes[work.share]
+    if not queue.lanes:
+        del board.queues[work.need]
 
 
-def _first_waiting(board: Board, pool: str, count: int) -> list[str]:
-    """Look without taking: work stops waiting only once its assignment is in the log."""
-    queue = board.queues[pool]
-    first: dict[str, Place] = {}
-    while queue and len(first) < count:
-        *_, work_id = place = heapq.heappop(queue)
-        if work_id in board.work and work_id not in board.leases:
-            first[work_id] = place
-    for place in first.values():
-        heapq.heappush(queue, place)
-    return list(first)
+def _requeue(board: Board, work_id: str) -> None:
+    del board.leases[work_id]
+    heapq.heappush(board.lane_of(board.work[work_id]).heap, board.work[work_id].place)
+
+
+def _serve(board: Board, work: Work, at: float) -> None:
+    lane = board.lane_of(work)
+    # Work that begins in one event has one time, and the order of turns must outlast it.
+    lane.served_at = max(at, lane.served_at) + 1e-6
+    if not lane.share.interactive:
+        board.queues[work.need].served_at = at
+
+
+def _lease(board: Board, event: WorkAssigned, seq: int) -> None:
+    board.spoke_at, at = seq, event.at.timestamp()
+    board.ledger.forget_before(at)
+    for given in event.assignments:
+        board.ledger.charge(accounts_of(given.role, given.client), at, Use(1, given.tokens))
+        if work := board.work.get(given.work_id):
+            board.leases[given.work_id] = Lease(given.worker, seq)
+            work.leased_at[seq] = at
+            _spend(board, work, given.tokens)
+            _serve(board, work, at)
+
+
+def _settle(board: Board, result: WorkResult, record: Record) -> None:
+    """The result of a lease that has expired still settles that lease, and no later one."""
+    work, at = board.work[result.work_id], record.time.timestamp()
+    need, lease = board.queues[work.need].need, board.leases.get(result.work_id)
+    if need.role and (leased_at := work.leased_at.pop(result.lease, None)) is not None:
+        requests, tokens = result.cost
+        tokens = work.tokens if tokens is None else tokens
+        accounts = accounts_of(need.role, board.lane_of(work).share.client)
+        board.ledger.charge(accounts, leased_at, Use(requests - 1, tokens - work.tokens))
+        _spend(board, work, tokens - work.tokens)
+    if lease and lease.seq == result.lease:
+        _serve(board, work, at)
+        if isinstance(result, WorkDeferred):
+            _defer(board, result, lease, record)
+        else:
+            board.breakers.get(work.need, {}).pop(seat_of(lease.worker), None)
+    if result.completes_work:
+        _close(board, result.work_id)
+
+
+def _defer(board: Board, deferral: WorkDeferred, lease: Lease, record: Record) -> None:
+    work, at = board.work[deferral.work_id], record.time.timestamp()
+    breakers, seat = board.breakers.setdefault(work.need, {}), seat_of(lease.worker)
+    if seat not in breakers:
+        breakers[seat] = Breaker(at, at, record.seq, deferral.reason, deferral.throttled)
+        work.failures += not deferral.throttled
+    elif lease.seq > breakers[seat].seq:
+        breakers[seat].trip(at, record.seq, deferral.reason, deferral.throttled)
+    if deferral.retry_after_s:
+        url = board.queues[work.need].need.place
+        board.throttled[url] = max(at + deferral.retry_after_s, board.throttled.get(url, 0))
+    if not deferral.throttled:  # The fault may lie in this call, so the next try is another's.
+        work.place = (record.seq, record.seq, deferral.work_id)
+    _requeue(board, deferral.work_id)
+
+
+def _spend(board: Board, work: Work, tokens: int) -> None:
+    if batch := board.batches.get(board.lane_of(work).share.batch_id):
+        batch.tokens += tokens
+
+
+def _join(board: Board, task_id: str, batch_id: str) -> None:
+    if (owner := board.tasks.get(task_id)) and batch_id not in owner.batch_ids:
+        owner.batch_ids += (batch_id,)
+        _count(board, batch_id, 1)
+
+
+def _count(board: Board, batch_id: str, change: int) -> None:
+    batch = board.batches.setdefault(batch_id, Batch())
+    batch.open += change
+    if batch.size and not batch.open:
+        board.finished.add(batch_id)
+    else:
+        board.finished.discard(batch_id)
+
+
+def _steer(
+    board: Board,
+    event: BatchSubmitted | BatchPaused | BatchResumed | BatchLimited | BatchFinished,
+    seq: int,
+) -> None:
+    batch = board.batches.setdefault(event.batch_id, Batch())
+    batch.seq = seq
+    match event:
+        case BatchSubmitted() if not batch.size:
+            batch.size = len(event.task_ids)
+            for task_id in event.task_ids:
+                _join(board, task_id, event.batch_id)
+            _count(board, event.batch_id, 0)
+        case BatchPaused() | BatchResumed():
+            batch.paused = isinstance(event, BatchPaused)
+        case BatchLimited():
+            batch.deadline = event.deadline.timestamp() if event.deadline else None
+            batch.max_tokens = event.max_tokens
+        case BatchFinished():
+            board.finished.discard(event.batch_id)
+
+
+def _note_host(board: Board, event: HostJoined | HostLeft | HostDrained, at: float) -> None:
+    match event:
+        case HostJoined():
+            kept = {s: h for s, h in board.hosts.items() if at - (h.left_at or at) < HOSTS_KEPT_S}
+            board.hosts = kept | {event.seat: Host(event)}
+        case HostLeft():
+            if (
+                host := board.hosts.get(seat_of(event.worker))
+            ) and host.joined.worker == event.worker:
+                host.left_at = at
+            for work_id in [
+                id for id, lease in board.leases.items() if lease.worker == event.worker
+            ]:
+                _requeue(board, work_id)
+        case HostDrained():
+            (board.drained.add if event.drained else board.drained.discard)(event.name)

@@ -1,24 +1,38 @@
 """Follow the log and the heartbeats, and say what `decide` finds due."""
 
+import asyncio
 import logging
 import time
+from collections.abc import Awaitable
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from nats.aio.msg import Msg
 
 from ...events import live
+from ...events.aggregate import history
+from ...events.base import Event
+from ...events.batches import BatchFinished
 from ...events.envelope import Record
-from ...events.log import SCHEDULER_SUBJECT, Log
-from ...events.loop import Position, position_of
-from ...events.stream import Conflict
+from ...events.log import SCHEDULER_SUBJECT, Log, batch_subject, task_subject
+from ...events.loop import Position, consume, position_of
+from ...events.scheduling import WorkAssigned, WorkRefused
+from ...events.stream import Conflict, moment
 from ...events.trace import span
 from ..parts.bookmarks import Bookmark
-from .board import Board, decide, evolve
+from ..parts.jobs import is_settled
+from . import explain
+from .board import Board, evolve
+from .decide import Word, decide
+from .placing import PRESENT_S, Sight
 
 logger = logging.getLogger(__name__)
 
-LEASE_S = 15
+ROLL_CALL_EVERY_S = 2
+# While work streams in, assignments are gathered for this long, since each event costs a sync.
+GATHER_S = 0.01
+BUSY_LEASES = 32
 
 
 class Scheduler:
@@ -29,47 +43,123 @@ class Scheduler:
         self._last: Record | None = None
         self._position = Position()
         # It stays silent until it has read this far: the log's end, or its own last word.
-        self._silent_until = 0
+        self._silent_until = 2**63
+        self._news = asyncio.Event()
         self._heard: dict[str, tuple[live.Heartbeat, float]] = {}
         self._listening_since = self._awake_at = time.monotonic()
+        self._roll_call: tuple[set[str], float] = set(), 0
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._speak())
+            await consume(self._log, self)
 
     async def start(self) -> Position:
         self._position, self._board = await self._bookmark.load() or (Position(), Board())
         self._silent_until = position_of(await self._log.last()).seq
-        decoder = msgspec.json.Decoder(live.Heartbeat)
-        await live.listen(self._log.connection, live.HEARTBEAT_SUBJECT, decoder, self._hear)
+        connection, decoder = self._log.connection, msgspec.json.Decoder(live.Heartbeat)
+        await live.listen(connection, live.HEARTBEAT_SUBJECT, decoder, self._hear)
+        await connection.nats.subscribe(f"{live.ASK_PREFIX}.*", cb=self._answer)
         return self._position
 
     async def handle(self, batch: list[Record]) -> None:
         for record in batch:
             evolve(self._board, record)
-            self._last, self._position = record, position_of(record)
-        if self._position.seq >= self._silent_until:
-            await self._speak()
-        await self._bookmark.save_now_and_then(self._position, self._board)
+        if batch:
+            self._last, self._position = batch[-1], position_of(batch[-1])
+            self._news.set()
+        self._note_awake()
+        await self._bookmark.save_now_and_then(self._position, lambda: self._board)
 
     async def _hear(self, heartbeat: live.Heartbeat) -> None:
-        self._heard[heartbeat.name] = heartbeat, time.monotonic()
+        self._note_awake()
+        self._heard[heartbeat.worker] = heartbeat, time.monotonic()
+        self._news.set()
 
-    async def _speak(self) -> None:
-        now = time.monotonic()
-        # Silence proves nothing about a worker if this process could not hear.
-        if now - self._awake_at > LEASE_S / 3:
+    def _note_awake(self) -> None:
+        """Silence proves nothing about a worker if this process could not hear."""
+        if (now := time.monotonic()) - self._awake_at > PRESENT_S:
             self._listening_since = now
         self._awake_at = now
-        workers = [beat for beat, at in self._heard.values() if now - at < LEASE_S]
-        lost = {worker for worker in self._board.leases.values() if self._is_lost(worker, now)}
-        if event := decide(self._board, workers, lost):
-            logger.info("%s", event)
-            last = self._last
-            # After a conflict, the other scheduler's event is on its way through the loop.
-            with span("schedule", last and last.traceparent), suppress(Conflict):
-                record = await self._log.append(
-                    SCHEDULER_SUBJECT, event, expected=self._board.spoke_at, cause=last and last.id
-                )
-                self._silent_until = record.seq
 
-    def _is_lost(self, worker_id: str, now: float) -> bool:
-        beat, heard_at = self._heard.get(worker_id.rpartition("/")[0], (None, 0))
-        was_restarted = beat is not None and beat.id != worker_id
-        return was_restarted or now - max(heard_at, self._listening_since) > LEASE_S
+    def _sight(self) -> Sight:
+        workers = [host.joined.worker for host in self._board.hosts.values()]
+        self._heard = {
+            id: heard for id, heard in self._heard.items() if self._is_recent(id, workers)
+        }
+        beats = {id: self._heard[id] for id in workers if id in self._heard}
+        heard_at = dict.fromkeys(workers, self._listening_since) | {
+            id: max(at, self._listening_since) for id, (_, at) in beats.items()
+        }
+        return Sight(
+            now=time.time(),
+            silent_s={id: self._awake_at - at for id, at in heard_at.items()},
+            answers={id: b.answers for id, (b, at) in beats.items() if at >= self._listening_since},
+        )
+
+    def _is_recent(self, worker: str, known: list[str]) -> bool:
+        """A worker may be heard before the log has brought the news that it joined."""
+        return worker in known or self._awake_at - self._heard[worker][1] < PRESENT_S
+
+    async def _speak(self) -> None:
+        while True:
+            await moment(self._news)
+            if len(self._board.leases) >= BUSY_LEASES:
+                await asyncio.sleep(GATHER_S)
+            if self._position.seq >= self._silent_until:
+                sight = self._sight()
+                await self._call_the_roll(sight)
+                said = await asyncio.gather(*map(self._say, decide(self._board, sight)))
+                self._silent_until = max(said, default=0)
+
+    async def _call_the_roll(self, sight: Sight) -> None:
+        """At once for a need that no worker is known to meet, and otherwise now and then."""
+        queues, (asked, asked_at) = self._board.queues, self._roll_call
+        met = {key for said in sight.answers.values() for key in said if not said[key].lack}
+        if queues.keys() - met - asked or time.monotonic() - asked_at > ROLL_CALL_EVERY_S:
+            self._roll_call = set(queues), time.monotonic()
+            call = live.RollCall(self._position.seq, [queue.need for queue in queues.values()])
+            await live.announce(self._log.connection, live.ROLL_CALL_SUBJECT, call)
+        else:
+            asked &= queues.keys()
+
+    def _say(self, word: Word) -> Awaitable[int]:
+        """It gives the sequence to read up to. What is expected is fixed before anything waits."""
+        if not isinstance(word, WorkAssigned):
+            logger.info("%s", word)
+        if isinstance(word, WorkRefused):
+            return self._refuse(word)
+        if isinstance(word, BatchFinished):
+            batch = self._board.batches[word.batch_id]
+            return self._append(batch_subject(word.batch_id), word, batch.seq)
+        return self._append(SCHEDULER_SUBJECT, word, self._board.spoke_at)
+
+    async def _append(self, subject: str, word: Word, expected: int) -> int:
+        last = self._last
+        with span("schedule", last and last.traceparent), suppress(Conflict):
+            cause = last and last.id
+            return (await self._log.append(subject, word, expected=expected, cause=cause)).seq
+        return position_of(await self._log.last(subject)).seq
+
+    async def _refuse(self, refusal: WorkRefused) -> int:
+        async def unless_settled(records: list[Record]) -> Event | None:
+            return None if is_settled(records, refusal.work_id) else refusal
+
+        task = history(self._log, task_subject(refusal.task_id))
+        records = await task.refresh()
+        with span("refuse", records[-1].traceparent):
+            await task.transact(unless_settled)
+        return task.seq
+
+    async def _answer(self, question: Msg) -> None:
+        """Only once it has read all that the asker may have written."""
+        end = position_of(await self._log.last())
+        if self._position.seq < end.seq:
+            await asyncio.sleep(0.05)
+        if self._position.seq >= end.seq:
+            board, sight, id = self._board, self._sight(), question.data.decode(errors="replace")
+            is_why = question.subject.endswith(".why")
+            answer = explain.why(board, sight, id) if is_why else explain.overview(board, sight)
+            await question.respond(msgspec.json.encode(answer))
+        else:
+            await question.respond(b"")

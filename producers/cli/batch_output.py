@@ -6,8 +6,8 @@ import click
 
 from ..client import Client, Selection
 from ..reports import UNFINISHED, Standing, counts_of, grouped, report_of, standings
-from .endings import EXIT_STATUS, SHORT_ID
-from .output import one_line, print_json, say
+from .endings import EXIT_STATUS
+from .output import SHORT_ID, one_line, print_json, say
 
 POLL_S = 0.5
 MAX_ROWS = 10

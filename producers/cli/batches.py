@@ -7,6 +7,7 @@ import click
 
 from ...schemas.errors import BadInput
 from .connected import home_registry, with_client
+from .limits import LIFTED, deadline_option, max_tokens_option
 from .output import json_option, print_json, say
 from .running import python_option, repo_option
 from .tasks import id_argument
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 @click.option("--lint", is_flag=True, help="Make a task of each lint rule that fires in each file.")
 @repo_option
 @python_option
+@deadline_option
+@max_tokens_option
 @click.option("--dry-run", is_flag=True, help="Check every line, and submit nothing.")
 @json_option
 def submit(
@@ -31,6 +34,7 @@ def submit(
     python: str | None,
     dry_run: bool,
     as_json: bool,
+    **limits: object,
 ) -> None:
     """Submit a batch and return at once. Submitting it again adds no task."""
     from ..batches import Draft
@@ -39,11 +43,12 @@ def submit(
     if bool(file) == (failing_tests or lint):
         raise BadInput("give either a file of tasks, or --failing-tests or --lint")
     defaults = {name: value for name, value in (("repo", repo), ("python", python)) if value}
+    given = {name: limit for name, limit in limits.items() if limit not in (None, LIFTED)}
     draft, registry = file and Draft.read(file, defaults), home_registry()
 
     async def action(client: "Client") -> "Selection":
         ready = draft or await draft_from_failures(client, defaults, failing_tests, lint)
-        return await submit_draft(client, ready, registry, str(file or "batch"), dry_run)
+        return await submit_draft(client, ready, registry, str(file or "batch"), dry_run, **given)
 
     batch = with_client(action)
     count = f"{len(batch.task_ids)} task{'s' * (len(batch.task_ids) != 1)}"

@@ -13,14 +13,18 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def started() -> "Plan":
+def started(if_damaged: bool = False) -> "Plan":
+    """Only a command that helps with a damaged log runs on one."""
     from ...ops import stack
     from ...ops.home import Home
 
     home = Home.from_environment()
     if not stack.processes(home):
         say(f"Starting the local stack in {home.root}. `rung down` stops it.")
-    return stack.up(home)
+    plan = stack.up(home)
+    if not if_damaged:
+        stack.check_undamaged(home)
+    return plan
 
 
 def home_registry() -> "Registry":
@@ -31,13 +35,13 @@ def home_registry() -> "Registry":
     return registry_at(home, home.registry)
 
 
-def with_client(action: Callable[["Client"], Awaitable[T]]) -> T:
+def with_client(action: Callable[["Client"], Awaitable[T]], if_damaged: bool = False) -> T:
     import asyncio
 
     from ...ops.home import Home
     from ..client import open_client
 
-    plan = started()
+    plan = started(if_damaged)
 
     async def main() -> T:
         async with open_client(Home.from_environment(), plan) as client:

@@ -8,10 +8,8 @@ import click
 from ...consumers.dispatcher.state import Task
 from ..client import Client
 from ..summaries import result_of
-from .output import print_json, print_patch, printable, say
+from .output import SHORT_ID, print_json, print_patch, printable, say
 from .progress import watch
-
-SHORT_ID = 8
 
 EXIT_STATUS: dict[str, int] = {
     "verified": 0,

@@ -7,7 +7,19 @@ import sys
 import click
 
 from ...schemas.errors import RungError, Unavailable
-from . import batches, patches, projects, records, running, stack, tasks
+from . import (
+    batches,
+    bench,
+    hosts,
+    patches,
+    projects,
+    queue,
+    records,
+    running,
+    stack,
+    storage,
+    tasks,
+)
 from .output import printable
 
 
@@ -24,7 +36,19 @@ def rung() -> None:
     """
 
 
-for module in (running, projects, batches, tasks, patches, records, stack):
+for module in (
+    running,
+    projects,
+    batches,
+    tasks,
+    patches,
+    queue,
+    records,
+    stack,
+    hosts,
+    storage,
+    bench,
+):
     for command in module.COMMANDS:
         rung.add_command(command)
 

@@ -10,6 +10,8 @@ from typing import Any
 
 import click
 
+SHORT_ID = 8
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -1,7 +1,8 @@
 """Show a task as it happens: a line for each event, and below them what is going on now."""
 
+import asyncio
 import time
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import msgspec
 from rich.console import Console, Group, RenderableType
@@ -14,12 +15,15 @@ from rich.text import Text
 
 from ...consumers.dispatcher.state import Task, evolve
 from ...events import live
+from ...schemas.errors import Unavailable
 from ..client import Client
 from .output import one_line, printable
+from .queue_output import waiting_for
 from .story import tell
 
 LINES_OF_A_REPLY = 8
 PLAIN_UPDATE_S = 2
+EXPLAIN_EVERY_S = 2
 
 
 async def watch(client: Client, task_id: str) -> Task:
@@ -29,6 +33,7 @@ async def watch(client: Client, task_id: str) -> Task:
     decoder = msgspec.json.Decoder(live.Tokens | live.Activity)
     subject = live.live_subject(task_id)
     listening = await live.listen(client.log.connection, subject, decoder, screen.receive)
+    explaining = asyncio.create_task(_explain_waits(client, task_id, screen))
     task: Task | None = None
     try:
         async with aclosing(client.follow(task_id)) as records:
@@ -39,10 +44,23 @@ async def watch(client: Client, task_id: str) -> Task:
                 for text, style in tell(task, record.event):
                     console.print(Text(text, style))
     finally:
+        explaining.cancel()
         screen.close()
         await listening.unsubscribe()
     assert task
     return task
+
+
+async def _explain_waits(client: Client, task_id: str, screen: "_Terminal | _Plain") -> None:
+    said = None
+    while True:
+        await asyncio.sleep(EXPLAIN_EVERY_S)
+        with suppress(Unavailable):
+            work = (await client.ask("why", task_id))["work"]
+            is_stuck = work and not any(row["state"] in ("running", "turn") for row in work)
+            before, said = said, f"waiting: {waiting_for(work[0])}" if is_stuck else None
+            if said and said != before:
+                await screen.receive(live.Activity(said))
 
 
 class _Terminal:

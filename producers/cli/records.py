@@ -27,16 +27,17 @@ def events(prefix: str | None, follow: bool, as_json: bool) -> None:
     from ...events.task import TaskEnded
 
     async def action(client: "Client") -> None:
-        subject = task_subject(await client.resolve(prefix)) if prefix else ">"
-        async with aclosing(client.log.follow(0, subject)) as batches:
+        log = client.log
+        events = log.follow_subject(task_subject(await client.resolve(prefix))) if prefix else None
+        async with aclosing(events or (log.follow(0) if follow else log.scan())) as batches:
             async for batch in batches:
                 for record in batch:
                     print_json(record.structured()) if as_json else click.echo(_line(record))
                 ended = prefix and any(isinstance(record.event, TaskEnded) for record in batch)
-                if ended or not (batch or follow):
+                if ended or (prefix and not follow):
                     return
 
-    with_client(action)
+    with_client(action, if_damaged=not prefix)
 
 
 def _line(record: "Record") -> str:
@@ -120,10 +121,15 @@ def sql(query: str, as_json: bool) -> None:
 @click.command()
 @json_option
 def rebuild(as_json: bool) -> None:
-    """Make every table again from the log."""
+    """Make every table again from the log, and accept that log as it is now."""
     from ...projections.projector import Projector
 
-    count = with_client(lambda client: Projector(client.log, client.plan.database.stack).rebuild())
+    async def action(client: "Client") -> int:
+        count = await Projector(client.log, client.plan.database.stack).rebuild()
+        client.home.damage.unlink(missing_ok=True)
+        return count
+
+    count = with_client(action, if_damaged=True)
     print_json({"events": count}) if as_json else click.echo(
         f"Rebuilt the tables from {count} events."
     )

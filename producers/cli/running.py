@@ -73,19 +73,23 @@ def demo(as_json: bool) -> None:
     from ...schemas.registry import read_registry
     from .one_task import run_task
 
-    project = tempfile.mkdtemp(prefix="", dir=Home.from_environment().folder("demos"))
+    home = Home.from_environment()
+    project = tempfile.mkdtemp(prefix="", dir=home.folder("demos"))
     for file in DEMO.glob("*.py"):
         shutil.copyfile(file, Path(project, file.name))
     say(f"The sample project is in {project}. Its model is a download of 0.7 GB, the first time.")
     fields = read_document(DEMO / "task.yaml") | {"repo": project, "python": sys.executable}
-    sys.exit(run_task(parse_task(fields, "demo"), read_registry(DEMO / "registry.yaml"), as_json))
+    registry = read_registry(DEMO / "registry.yaml")
+    if home.registry.exists():  # A registry without them would lift the client's quotas.
+        registry = registry.model_copy(update={"clients": read_registry(home.registry).clients})
+    sys.exit(run_task(parse_task(fields, "demo"), registry, as_json))
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @json_option
 def validate(file: Path, as_json: bool) -> None:
-    """Check a task, an ArchitectureIR, a registry or a rung.toml."""
+    """Check a task, an ArchitectureIR, a registry, a rung.toml or a stack.yaml."""
     from .task_arguments import read_any
 
     document = read_any(file)

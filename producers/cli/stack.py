@@ -7,14 +7,20 @@ import click
 
 from ...schemas.errors import BadInput, Unavailable
 from .connected import started
-from .output import json_option, print_json, print_table, printable
+from .output import json_option, print_json, print_table, printable, say
 
 
 @click.command()
+@click.option("--foreground", is_flag=True, help="Stay, as a service or a container does.")
 @json_option
 @click.pass_context
-def up(context: click.Context, as_json: bool) -> None:
+def up(context: click.Context, foreground: bool, as_json: bool) -> None:
     """Start NATS, Postgres and the consumers."""
+    if foreground:
+        from ...ops import stack
+        from ...ops.home import Home
+
+        stack.become_supervisor(Home.from_environment())
     started()
     context.invoke(status, as_json=as_json)
 
@@ -48,11 +54,25 @@ def status(as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--worker", is_flag=True, help="Print the address for `rung worker` on any host.")
+@click.option(
+    "--client", metavar="NAME", help="Give this client credentials, and quotas, of its own."
+)
+@click.option(
+    "--renew", is_flag=True, help="Give the client a new password. Its old one stops working."
+)
 @json_option
-def env(as_json: bool) -> None:
+def env(worker: bool, client: str | None, renew: bool, as_json: bool) -> None:
     """Print a client's addresses, for `eval "$(rung env)"`."""
-    plan = started()
-    settings = {"RUNG_NATS_URL": plan.nats.client, "RUNG_DATABASE_URL": plan.database.client}
+    from ...ops.addresses import client_settings, worker_settings
+    from ...ops.home import Home
+
+    if worker and (client or renew):
+        raise BadInput("--worker takes neither --client nor --renew")
+    home, plan = Home.from_environment(), started()
+    settings = worker_settings(home, plan) if worker else client_settings(home, plan, client, renew)
+    if worker and plan.nats.is_local and "#" not in plan.nats.worker:
+        say("This address works only on this machine. For others, set `listen` in stack.yaml.")
     exports = "\n".join(f"export {name}={shlex.quote(value)}" for name, value in settings.items())
     print_json(settings) if as_json else click.echo(exports)
 
@@ -99,7 +119,7 @@ def logs(process: str | None, lines: int, as_json: bool) -> None:
         return print_json(entries)
     for entry in entries:
         about = entry.get("work_id") or entry.get("task_id") or ""
-        line = "{time}  {process:<10}  {level:<7}  {message}".format_map(entry)
+        line = "{time}  {process:<11}  {level:<7}  {message}".format_map(entry)
         click.echo(printable(f"{line}  {about}").rstrip())
     return None
 

@@ -5,6 +5,7 @@ from ...events.base import Event
 from ...events.calls import LlmFailed, LlmResponded, ModelLoaded, StepDispatched
 from ...events.gates import GateFinished
 from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted
+from ...events.scheduling import WorkDeferred, WorkRefused
 from ...events.task import ReplyRefused, RungSkipped, StepFinished, TaskSubmitted
 from .output import one_line
 
@@ -44,6 +45,12 @@ def tell(task: Task, event: Event) -> list[Line]:
             return [_line(_name(task, event.work_id), f"replied: {cost}", "dim")]
         case LlmFailed():
             return [_line(_name(task, event.work_id), f"no reply: {event.reason}", "red")]
+        case WorkDeferred():
+            return [
+                _line(_name(task, event.work_id), f"to be tried again: {event.reason}", "yellow")
+            ]
+        case WorkRefused():
+            return [_line("", f"given up: {event.reason}", "red")]
         case ReplyRefused():
             return [_line(f"{event.step_id}.{event.attempt}", f"refused: {event.reason}", "red")]
         case RungSkipped():

@@ -1,10 +1,10 @@
 """The work behind `submit` and `retry`."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from ...consumers.dispatcher.state import Task
-from ...consumers.parts.setups import Setups
 from ...events.inbox import batch_id_for
 from ...schemas.errors import BadInput, Unavailable
 from ...schemas.letters import by_line
@@ -19,19 +19,19 @@ _RETRIABLE = ("failed", "environment", "cancelled")
 
 
 async def submit_draft(
-    client: Client, draft: Draft, registry: Registry, source: str, dry_run: bool
+    client: Client, draft: Draft, registry: Registry, source: str, dry_run: bool, **limits: object
 ) -> Selection:
     lines = await draft.letters(Desk(client, registry))
     if lines and not dry_run and not draft.problems:
         try:
-            return await client.submit_batch(lines)
+            return await client.submit_batch(lines, **limits)
         except BadInput as error:
             raise BadInput(str(error).replace("batch: line ", f"{source}: line ")) from None
 
     # Intake's own checks, run here, so that one pass lists every bad line.
     from ...consumers.intake.requests import Requests
 
-    requests = Requests(client.log, Setups(client.home.folder("setups")), lambda: registry)
+    requests = Requests(client.log, client.name, lambda: registry)
     tasks, problems = await requests.expand(lines)
     if problems or draft.problems:
         raise by_line(problems | draft.problems, source)
@@ -77,8 +77,22 @@ async def retry_failures(
         for task in ended
         if not causes or {task["state"], task["cause"]} & {*causes}
     ]
-    desk = Desk(client, registry)
-    letters = [await retry_letter(await client.task(id), desk, client.log.blobs) for id in chosen]
+    tasks, desk = [await client.task(id) for id in chosen], Desk(client, registry)
+    for batch_id in {task.spec.batch_id for task in tasks if task.spec.batch_id}:
+        await _check_limits(client, batch_id)
+    letters = [await retry_letter(task, desk, client.log.blobs) for task in tasks]
     return Selection(
         [(await client.submit(letter)).task_id for letter in letters], selection.batch_id
     )
+
+
+async def _check_limits(client: Client, batch_id: str) -> None:
+    """A retry belongs to its batch, whose deadline would end it at once."""
+    batch = (await client.ask("why", batch_id))["batch"]
+    if (
+        batch
+        and batch["deadline"]
+        and datetime.fromisoformat(batch["deadline"]) < datetime.now(UTC)
+    ):
+        fix = f"first run `rung resume {batch_id[:8]} --deadline none`, or give a later one"
+        raise BadInput("the batch's deadline has passed", fix)

@@ -12,6 +12,7 @@ from ...schemas.fields import Schema, suggest
 from ...schemas.paths import typed_path
 from ...schemas.reading import read_bytes, read_document
 from ...schemas.settings import parse_settings
+from ...schemas.stack import STACK_FILE, read_stack_settings
 from ...schemas.task import GateName, ShortTask
 from ..submission import anchored, project_here, settings_in
 from .output import say
@@ -57,6 +58,8 @@ def task_from(
 def read_any(file: Path) -> Schema:
     if file.suffix.lower() == ".toml":
         return parse_settings(read_bytes(file), str(file))
+    if file.name == STACK_FILE and file.exists():
+        return read_stack_settings(file.parent)
     document = parse_any(read_document(file), str(file))
     if isinstance(document, ShortTask):
         repo = file.parent / typed_path(document.repo) if document.repo else Path()

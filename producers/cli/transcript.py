@@ -2,14 +2,14 @@
 
 import textwrap
 
-import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from ...consumers.dispatcher.state import evolve
+from ...consumers.dispatcher.state import Task, evolve
+from ...consumers.parts.prompts.deltas import prompt_of
 from ...events.base import Event
 from ...events.blobs import Blobs
-from ...events.calls import LlmResponded, Message, StepDispatched
+from ...events.calls import LlmResponded, StepDispatched
 from ...events.gates import GateFinished
 from ...events.log import Log, task_subject
 from .output import printable
@@ -24,16 +24,16 @@ async def print_transcript(log: Log, task_id: str, full: bool) -> None:
         assert task
         for text, style in tell(task, record.event):
             console.print(Text(text, style))
-        if full and (content := await _content(log.blobs, record.event)):
+        if full and (content := await _content(log.blobs, task, record.event)):
             console.print(
                 Text(textwrap.indent(printable(content), " " * 12 + "| ", lambda _: True))
             )
 
 
-async def _content(blobs: Blobs, event: Event) -> str:
+async def _content(blobs: Blobs, task: Task, event: Event) -> str:
     match event:
         case StepDispatched():
-            messages = msgspec.json.decode(await blobs.get(event.prompt), type=list[Message])
+            messages = await prompt_of(task.calls_until(event), blobs)
             return "\n".join(f"[{message.role}]\n{message.content}" for message in messages)
         case LlmResponded():
             return await blobs.text_of(event.text)

@@ -38,6 +38,11 @@ class Brief:
     problem: str = ""
 
     @property
+    def size(self) -> int:
+        texts = [*self.code.values(), *self.material.values(), *self.references.values()]
+        return sum(map(len, [*texts, self.objective, self.failing, self.reply, self.problem]))
+
+    @property
     def form(self) -> EditFormat:
         """The role's choice if it suits the code, and otherwise the simplest that does."""
         is_python = bool(self.code) and all(path.endswith((".py", ".pyi")) for path in self.code)

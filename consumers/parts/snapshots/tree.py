@@ -1,6 +1,5 @@
 """Read a snapshot, with or without edits on top."""
 
-import asyncio
 import posixpath
 import time
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ import msgspec
 
 from ....events.base import Blob, Edits
 from ....events.blobs import Blobs
+from ..threads import aside
 from .store import File, Manifest, tar_member
 
 
@@ -37,7 +37,7 @@ class Tree:
 
     @classmethod
     async def open(cls, blobs: Blobs, snapshot: Blob) -> Self:
-        return cls(blobs, await asyncio.to_thread(_manifest, await blobs.get(snapshot)), {})
+        return cls(blobs, await aside(snapshot.size, _manifest, await blobs.get(snapshot)), {})
 
     def edited(self, edits: Edits) -> "Tree":
         return Tree(self.blobs, self.manifest, self.edits | edits)

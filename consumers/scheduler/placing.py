@@ -1,0 +1,236 @@
+"""Where one piece of work goes now, what it waits for, or why it is given up. This is pure."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...events.base import Need
+from ...events.hosts import HostJoined
+from ...events.live import Answer
+from ...events.scheduling import Quota, Refusal, RoleLimits
+from .board import Board, Share, Work, seat_of
+from .ledger import Use, accounts_of, window_end
+
+LEASE_S = 15
+# A worker that has been silent for this long gets nothing new.
+PRESENT_S = 3
+# How long work waits for a server that is down or a host that is gone.
+PATIENCE_S = 600
+INTERACTIVE_PATIENCE_S = 10
+INTERACTIVE_HOST_PATIENCE_S = 60
+# Work that was lost this often runs alone, so that the next loss is surely its own.
+LOSSES_TO_ISOLATE = 2
+LOSSES_TO_QUARANTINE = 4
+MAX_FAILURES = 5
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What the scheduler knows besides the log. Both tables are by worker."""
+
+    now: float
+    silent_s: dict[str, float]
+    answers: dict[str, dict[str, Answer]]
+
+    def is_present(self, worker: str) -> bool:
+        return worker in self.answers and self.silent_s[worker] < PRESENT_S
+
+
+class Wait(NamedTuple):
+    """`on` is one word. `until` is the time at which the wait ends, if that is known."""
+
+    on: str
+    reason: str
+    until: float | None = None
+
+
+class GiveUp(NamedTuple):
+    cause: Refusal
+    reason: str
+
+
+class Round:
+    """The board as it would be with the work that has been placed in this round."""
+
+    def __init__(self, board: Board, sight: Sight) -> None:
+        self._board = board
+        self._sight = sight
+        # By a worker and a kind, by a seat and a need, by a role, and by a batch.
+        self._held: Counter[tuple[str, str]] = Counter()
+        self._probing: set[tuple[str, str]] = set()
+        self._role_calls: Counter[str] = Counter()
+        self._batch_calls: Counter[str] = Counter()
+        # Workers that hold, or are being emptied for, work that must run alone.
+        self._set_aside: set[str] = set()
+        self._reserved: dict[str, Use] = defaultdict(Use)
+        self._batch_tokens: Counter[str] = Counter()
+        for work_id, lease in board.leases.items():
+            self._hold(board.work[work_id], lease.worker)
+
+    def place(self, work: Work, worker: str) -> None:
+        need, share = self._about(work)
+        self._hold(work, worker)
+        self._batch_tokens[share.batch_id] += work.tokens
+        for account in accounts_of(need.role, share.client):
+            self._reserved[account] = self._reserved[account].plus(Use(1, work.tokens))
+
+    def judge(self, work: Work) -> HostJoined | Wait | GiveUp:
+        need, share = self._about(work)
+        return (
+            overdue(self._board, work, self._sight.now)
+            or _hopeless(work)
+            or self._batch_limit(work, share)
+            or self._quota(work, need, share)
+            or self._host(work, need, share)
+        )
+
+    def _about(self, work: Work) -> tuple[Need, Share]:
+        queue = self._board.queues[work.need]
+        return queue.need, queue.lanes[work.share].share
+
+    def _hold(self, work: Work, worker: str) -> None:
+        need, share = self._about(work)
+        self._held[worker, need.kind] += 1
+        if need.role:
+            self._role_calls[need.role] += need.kind == "url"
+            self._batch_calls[share.batch_id] += 1
+        if self._board.breakers.get(work.need):
+            self._probing.add((seat_of(worker), work.need))
+        if work.losses >= LOSSES_TO_ISOLATE:
+            self._set_aside.add(worker)
+
+    def _batch_limit(self, work: Work, share: Share) -> Wait | GiveUp | None:
+        if not (batch := self._board.batches.get(share.batch_id)):
+            return None
+        if batch.paused:
+            return Wait("pause", "its batch is paused")
+        tokens = batch.tokens + self._batch_tokens[share.batch_id] + work.tokens
+        if not (work.tokens and batch.max_tokens and tokens > batch.max_tokens):
+            return None
+        if self._batch_calls[share.batch_id]:
+            return Wait("budget", "its batch's running calls may use up the batch's budget")
+        spent = f"the batch's budget of {batch.max_tokens:,} tokens ran out"
+        return GiveUp("budget", f"{spent}; `rung resume` with --max-tokens raises it")
+
+    def _quota(self, work: Work, need: Need, share: Share) -> Wait | GiveUp | None:
+        now, call, waits = self._sight.now, Use(1, work.tokens), list[Wait]()
+        for account in accounts_of(need.role, share.client):
+            for quota in self._board.quotas(account):
+                if not call.fits(quota):
+                    limit = f"the quota of {account}, {describe(quota)}"
+                    return GiveUp("quota", f"a call of {work.tokens:,} tokens never fits {limit}")
+                used = self._board.ledger.used(account, quota.per, now)
+                if not used.plus(self._reserved[account]).plus(call).fits(quota):
+                    reason = f"{account} has used its quota of {describe(quota)}"
+                    waits.append(Wait("quota", reason, window_end(quota.per, now)))
+        return max(waits, key=lambda wait: wait.until or 0, default=None)
+
+    def _host(self, work: Work, need: Need, share: Share) -> HostJoined | Wait | GiveUp:
+        board = self._board
+        able = [
+            host.joined
+            for host in board.hosts.values()
+            if self._sight.is_present(host.joined.worker)
+            and not host.left_at
+            and (answer := self._sight.answers[host.joined.worker].get(work.need))
+            and not answer.lack
+        ]
+        if not able:
+            return self._without_a_host(work, need, share)
+        working = [host for host in able if host.name not in board.drained]
+        if not working:
+            return Wait("drain", f"it needs {_names(able)}, which is drained")
+        working = self._reaching_the_server(working, work, need, share)
+        if not isinstance(working, list):
+            return working
+        slots = board.roles.get(need.role, RoleLimits()).slots
+        if need.kind == "url" and self._role_calls[need.role] >= slots:
+            return Wait("slot", f"every slot of role {need.role} is busy")
+        return self._with_room(working, work, need)
+
+    def _without_a_host(self, work: Work, need: Need, share: Share) -> Wait | GiveUp:
+        patience_s = self._patience_s(need, share.interactive and INTERACTIVE_HOST_PATIENCE_S)
+        lacks, awaited = list[str](), list[HostJoined]()
+        for host in self._board.hosts.values():
+            worker, now = host.joined.worker, self._sight.now
+            if self._sight.is_present(worker) and not host.left_at:
+                answer = self._sight.answers[worker].get(work.need)
+                if not answer or answer.seq < work.place[1]:
+                    return Wait("host", f"{host.joined.name} has not said yet if it can do it")
+                lacks.append(f"{host.joined.name}: {answer.lack}")
+            elif (
+                now - host.left_at if host.left_at else self._sight.silent_s[worker]
+            ) < patience_s:
+                awaited.append(host.joined)
+        if not lacks:
+            return Wait("host", "no worker is running")
+        if awaited:
+            return Wait("host", f"{_names(awaited)} is gone, and {'; '.join(lacks)}")
+        return GiveUp("model" if need.role else "host", f"no host can do it. {'; '.join(lacks)}")
+
+    def _reaching_the_server(
+        self, hosts: list[HostJoined], work: Work, need: Need, share: Share
+    ) -> list[HostJoined] | Wait | GiveUp:
+        now, breakers = self._sight.now, self._board.breakers.get(work.need, {})
+        if (until := self._board.throttled.get(need.place, 0)) > now:
+            return Wait("server", f"{need.place} asked for a pause", until)
+        ready, waits, hopeless = list[HostJoined](), list[Wait](), list[GiveUp]()
+        for host in hosts:
+            if not (breaker := breakers.get(host.seat)):
+                ready.append(host)
+                continue
+            hurried = share.interactive and not breaker.throttled
+            patience_s = self._patience_s(need, hurried and INTERACTIVE_PATIENCE_S)
+            if breaker.down_for_s(work.since) >= patience_s:
+                hopeless.append(GiveUp("model", f"for {patience_s:g} s, {breaker.reason}"))
+            if (host.seat, work.need) in self._probing or now < breaker.next_try_at(patience_s):
+                waits.append(Wait("server", breaker.reason, breaker.next_try_at(patience_s)))
+            else:
+                ready.append(host)
+        return hopeless[0] if len(hopeless) == len(hosts) else ready or waits[0]
+
+    def _with_room(self, hosts: list[HostJoined], work: Work, need: Need) -> HostJoined | Wait:
+        def load(host: HostJoined) -> int:
+            return sum(self._held[host.worker, kind] for kind in host.slots)
+
+        def room(host: HostJoined) -> int:
+            return host.slots.get(need.kind, 0) - self._held[host.worker, need.kind]
+
+        usable = [host for host in hosts if host.worker not in self._set_aside]
+        if usable and work.losses >= LOSSES_TO_ISOLATE:
+            if not load(host := min(usable, key=load)):
+                return host
+            self._set_aside.add(host.worker)
+            return Wait("slot", f"it was lost {work.losses} times, so it needs a host to itself")
+        free = [host for host in usable if room(host) > 0]
+        if not free:
+            return Wait("slot", f"every slot on {_names(hosts)} is busy")
+        # A model goes where there is a GPU, and a check where it leaves one undisturbed.
+        return max(free, key=lambda h: (bool(h.gpus) == (need.kind == "local"), room(h), h.seat))
+
+    def _patience_s(self, need: Need, hurried_s: float) -> float:
+        stated_s = self._board.roles.get(need.role, RoleLimits()).give_up_after_s
+        return stated_s or hurried_s or PATIENCE_S
+
+
+def overdue(board: Board, work: Work, now: float) -> GiveUp | None:
+    batch = board.batches.get(board.lane_of(work).share.batch_id)
+    is_overdue = batch and batch.deadline and now >= batch.deadline
+    return GiveUp("deadline", "the batch's deadline passed") if is_overdue else None
+
+
+def describe(quota: Quota) -> str:
+    limits = [(quota.requests, "requests"), (quota.tokens, "tokens")]
+    return " or ".join(f"{most:,} {unit}" for most, unit in limits if most) + f" per {quota.per}"
+
+
+def _hopeless(work: Work) -> GiveUp | None:
+    if work.losses >= LOSSES_TO_QUARANTINE:
+        return GiveUp("quarantine", f"{work.losses} workers died or fell silent with this work")
+    if work.failures >= MAX_FAILURES:
+        return GiveUp("model", f"the server failed this call {work.failures} times, but not others")
+    return None
+
+
+def _names(hosts: list[HostJoined]) -> str:
+    return " or ".join(sorted({host.name for host in hosts}))

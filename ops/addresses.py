@@ -1,0 +1,49 @@
+"""The settings that `rung env` hands to workers and clients."""
+
+import os
+import re
+import signal
+import time
+
+from ..events.task import DEFAULT_CLIENT
+from ..schemas.errors import BadInput
+from . import nats_server, stack
+from .access import CLIENT_USER, Access, password
+from .home import Home
+from .plan import Plan
+
+RELOAD_S = 0.3
+
+
+def worker_settings(home: Home, plan: Plan) -> dict[str, str]:
+    nats = Access.of(home).nats
+    own = nats.nats_address("worker", [nats.place(from_afar=True)])
+    return {"RUNG_NATS_URL": own if plan.nats.is_local else plan.nats.worker}
+
+
+def client_settings(home: Home, plan: Plan, name: str | None, renew: bool) -> dict[str, str]:
+    settings = {"RUNG_NATS_URL": plan.nats.client, "RUNG_DATABASE_URL": plan.database.client}
+    if not plan.nats.is_local:
+        if name or renew:
+            raise BadInput("only the stack's own NATS can be given new credentials")
+        return settings
+    if name is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise BadInput("--client: a name has up to 64 letters, digits, `-` and `_`")
+    user = CLIENT_USER + (name or DEFAULT_CLIENT)
+    nats = _admit(home, user, renew).nats
+    settings["RUNG_NATS_URL"] = nats.nats_address(user, [nats.place(from_afar=bool(name))])
+    return settings | ({"RUNG_NATS_CA": str(home.tls / "certificate.pem")} if nats.listen else {})
+
+
+def _admit(home: Home, user: str, renew: bool) -> Access:
+    with stack.lock(home):
+        access = Access.of(home)
+        if renew or user not in access.nats.passwords:
+            access.nats.passwords[user] = password()
+            access.save(home)
+            nats_server.prepare(home, access.nats)
+            for running in stack.processes(home):
+                if running.name == "nats":
+                    os.kill(running.pid, signal.SIGHUP)
+                    time.sleep(RELOAD_S)
+    return access

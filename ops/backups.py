@@ -1,0 +1,177 @@
+"""Write a running system to one file, and read that file back.
+
+A backup is a zip file. Its entries hold a stream's messages in MessagePack, or one of the home's
+settings files, and `manifest.json` has the hash of each.
+"""
+
+import hashlib
+import itertools
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from ..events.blobs import BLOBS
+from ..events.connection import Connection
+from ..events.inbox import INBOX, identity_of
+from ..events.log import LOG
+from ..events.stream import Layout, Stored, Stream
+from ..schemas.errors import BadInput
+from ..schemas.stack import STACK_FILE
+from .archive import Archive
+from .home import Home
+
+FORMAT = 1
+ENTRY_BYTES = 4 * 2**20
+
+_MANIFEST = "manifest.json"
+_DECODER = msgspec.msgpack.Decoder(list[Stored])
+
+
+class Manifest(Struct, kw_only=True):
+    format: int = FORMAT
+    made_at: datetime
+    events: int = 0
+    # Sequences that the log had lost. An empty event stands for each, so others keep theirs.
+    lost: int = 0
+    sha256: dict[str, str] = {}
+
+
+async def back_up(home: Home, connection: Connection, registry: Path, file: Path) -> Manifest:
+    """Each part is read after those that refer to it, so the copy is whole though work goes on."""
+    with _drafted(file) as zipped:
+        writer = _Writer(zipped)
+        async for letter in _messages(connection, INBOX):
+            writer.add(INBOX, letter, {"Nats-Msg-Id": identity_of(letter)})
+        async for event in _messages(connection, LOG):
+            for seq in range(writer.manifest.events + 1, event.seq):
+                writer.add(LOG, Stored(seq, "lost", {"ce-time": _time_of(event)}, b""))
+                writer.manifest.lost += 1
+            writer.add(LOG, event)
+            writer.manifest.events = event.seq
+        async for chunk in _messages(connection, BLOBS):
+            writer.add(BLOBS, chunk)
+        for chunk in Archive(home).chunks():
+            writer.add(BLOBS, chunk)
+        for name, path in (("registry.yaml", registry), (STACK_FILE, home.root / STACK_FILE)):
+            if path.exists():
+                writer.write(name, path.read_bytes())
+        writer.finish()
+    return writer.manifest
+
+
+class Backup:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        with self._reading() as zipped:
+            self.manifest = msgspec.json.decode(zipped.read(_MANIFEST), type=Manifest)
+        if self.manifest.format > FORMAT:
+            raise BadInput(f"{file} was written by a newer rung", fix="upgrade this one")
+
+    def entries(self, prefix: str = "") -> Iterator[bytes]:
+        """Those whose name starts so, each checked against its hash."""
+        with self._reading() as zipped:
+            for name, sha256 in self.manifest.sha256.items():
+                if name.startswith(prefix):
+                    if hashlib.sha256(data := zipped.read(name)).hexdigest() != sha256:
+                        raise BadInput(f"{self._file} is damaged: {name} has another hash")
+                    yield data
+
+    def messages(self, layout: Layout) -> Iterator[Stored]:
+        return itertools.chain.from_iterable(map(_DECODER.decode, self.entries(f"{layout.name}/")))
+
+    @contextmanager
+    def _reading(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with zipfile.ZipFile(self._file) as zipped:
+                yield zipped
+        except OSError as error:
+            raise BadInput(f"{self._file}: {error.strerror}") from None
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            KeyError,
+            RuntimeError,
+            ValueError,
+        ) as error:
+            raise BadInput(f"{self._file} is damaged, or not a backup: {error}") from None
+
+
+class _Writer:
+    def __init__(self, zipped: zipfile.ZipFile) -> None:
+        self.manifest = Manifest(made_at=datetime.now(UTC))
+        self._zipped = zipped
+        self._stream = ""
+        self._messages: list[Stored] = []
+        self._bytes = 0
+
+    def add(self, layout: Layout, message: Stored, more: dict[str, str] | None = None) -> None:
+        if layout.name != self._stream or self._bytes > ENTRY_BYTES:
+            self._flush()
+        kept = {k: v for k, v in message.headers.items() if k.startswith(("ce-", "traceparent"))}
+        self._messages.append(
+            Stored(message.seq, message.subject, kept | (more or {}), message.body)
+        )
+        self._stream, self._bytes = layout.name, self._bytes + len(message.body) + 500
+
+    def write(self, name: str, data: bytes) -> None:
+        self._zipped.writestr(name, data)
+        self.manifest.sha256[name] = hashlib.sha256(data).hexdigest()
+
+    def finish(self) -> None:
+        self._flush()
+        self._zipped.writestr(_MANIFEST, msgspec.json.encode(self.manifest))
+
+    def _flush(self) -> None:
+        if self._messages:
+            name = f"{self._stream}/{len(self.manifest.sha256):06}"
+            self.write(name, msgspec.msgpack.encode(self._messages))
+        self._messages, self._bytes = [], 0
+
+
+async def _messages(connection: Connection, layout: Layout) -> AsyncIterator[Stored]:
+    stream = Stream(connection, layout)
+    last = await stream.last()
+    async with aclosing(stream.scan(0, last.seq if last else 0)) as batches:
+        async for batch in batches:
+            for message in batch:
+                yield message
+
+
+@contextmanager
+def _drafted(file: Path) -> Iterator[zipfile.ZipFile]:
+    """An earlier backup of that name stays until the new one is whole."""
+    if file.exists() and not _is_a_backup(file):
+        raise BadInput(f"{file} exists and is not a backup", fix="choose another name")
+    try:
+        handle, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
+    except OSError as error:
+        raise BadInput(f"cannot write in {file.parent}: {error.strerror}") from None
+    try:
+        with os.fdopen(handle, "wb") as draft:
+            with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
+                yield zipped
+            draft.flush()
+            os.fsync(handle)
+        Path(name).replace(file)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def _is_a_backup(file: Path) -> bool:
+    try:
+        return file.is_file() and (not file.stat().st_size or bool(Backup(file)))
+    except BadInput:
+        return False
+
+
+def _time_of(event: Stored) -> str:
+    return event.headers.get("ce-time") or event.headers["Nats-Time-Stamp"]

@@ -1,0 +1,37 @@
+"""A worker whose models answer at once. All else about it is as in any worker."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from ...consumers.inference.calls import Calls
+from ...consumers.inference.chat import Chat, Reply
+from ...consumers.parts.jobs import Job
+from ...consumers.parts.processes import run_until_terminated
+from ...events.calls import StepDispatched
+from .. import telemetry
+from ..home import Home
+from ..plan import Offer, read_plan
+from ..working import work
+
+
+class _InstantChat(Chat):
+    def __init__(self) -> None:
+        self.spent = "all"
+
+    async def complete(self, request: dict[str, Any]) -> Reply:
+        return Reply("Done.", "stop", input_tokens=50, output_tokens=2)
+
+
+class _InstantCalls(Calls):
+    @asynccontextmanager
+    async def chat(self, job: Job, call: StepDispatched) -> AsyncIterator[Chat]:
+        yield _InstantChat()
+
+
+if __name__ == "__main__":
+    logging.basicConfig()
+    telemetry.set_up("worker")
+    home = Home.from_environment()
+    run_until_terminated(work(home, read_plan(home).nats.worker, Offer(), _InstantCalls))

@@ -1,0 +1,101 @@
+"""What a durable step costs in rung, and in its peers on the same Postgres and the same disk."""
+
+import asyncio
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+import psycopg
+
+from ...consumers.parts.processes import python_module
+from ...schemas.errors import Unavailable
+from .. import stack
+from ..home import Home
+from .rig import STEPS, instant_worker, rig_in, scratch_home
+
+# Each with the package that it needs.
+PEERS = {"dbos": "dbos", "dbos_queue": "dbos", "langgraph": "langgraph"}
+SINGLES = 21
+SETTLE_S = 3
+
+# The seconds of each round of many tasks, and of each task alone.
+Timings = tuple[list[float], list[float]]
+
+
+def measure(tasks: int, rounds: int, say: Callable[[str], None]) -> dict[str, Any]:
+    """A peer that is not installed has no figures."""
+    with scratch_home() as home:
+        say("Measuring the disk and an idle stack.")
+        figures: dict[str, Any] = {"tasks": tasks, "fsync_ms": fsync_ms(home)} | _idle_memory(home)
+        say("Measuring rung.")
+        figures["rung"] = _summary(asyncio.run(_rung(home, tasks, rounds)), tasks)
+        for name, package in PEERS.items():
+            is_there = importlib.util.find_spec(package)
+            say(f"Measuring {name}." if is_there else f'No {name}: pip install ".[bench]"')
+            figures[name] = is_there and _summary(_peer(home, name, tasks, rounds), tasks)
+    return figures
+
+
+def fsync_ms(home: Home) -> float:
+    seconds: list[float] = []
+    with tempfile.TemporaryFile(dir=home.root, buffering=0) as file:
+        for _ in range(201):
+            file.write(bytes(1000))
+            started = time.perf_counter()
+            os.fsync(file.fileno())
+            seconds.append(time.perf_counter() - started)
+    return round(statistics.median(seconds) * 1000, 3)
+
+
+def _idle_memory(home: Home) -> dict[str, int]:
+    """The first figure counts a shared page once, and the second for each process that maps it."""
+    stack.up(home)
+    time.sleep(SETTLE_S)
+    supervisor = psutil.Process(stack.processes(home)[0].pid)
+    each = [p.memory_full_info() for p in [supervisor, *supervisor.children(recursive=True)]]
+    stack.down(home)
+    return {
+        "idle_memory_mb": round(sum(memory.pss for memory in each) / 1e6),
+        "idle_rss_mb": round(sum(memory.rss for memory in each) / 1e6),
+    }
+
+
+async def _rung(home: Home, tasks: int, rounds: int) -> Timings:
+    async with rig_in(home) as rig, instant_worker():
+        await rig.batch_s(min(tasks, 20))
+        many = [await rig.batch_s(tasks) for _ in range(rounds)]
+        return many, [await rig.task_s() for _ in range(SINGLES)]
+
+
+def _peer(home: Home, name: str, tasks: int, rounds: int) -> Timings:
+    url = stack.up(home).database.stack
+    with psycopg.connect(url, autocommit=True) as database:
+        database.execute(f"CREATE DATABASE {name}".encode())
+        # For a peer, Postgres is the record, so it must sync as rung's log does.
+        database.execute(f"ALTER DATABASE {name} SET synchronous_commit = on".encode())
+    done = subprocess.run(
+        python_module(f"{__package__}.peers", name, *map(str, (tasks, rounds, SINGLES))),
+        env=os.environ | {"BENCH_DATABASE_URL": url.removesuffix("rung") + name},
+        cwd=home.root,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise Unavailable(f"{name} failed: {done.stderr.strip()[-1000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _summary(timings: Timings, tasks: int) -> dict[str, Any]:
+    many, singles = timings
+    return {
+        "steps_per_s": round(tasks * STEPS / statistics.median(many)),
+        "rounds": [round(tasks * STEPS / seconds) for seconds in many],
+        "one_task_ms": round(statistics.median(singles) * 1000, 1),
+    }

@@ -1,0 +1,115 @@
+"""Make room. Events stay, old blobs move to the archive, and what is deleted can be had again."""
+
+import glob
+import time
+from collections.abc import Iterator
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import takewhile
+from pathlib import Path
+
+from ..consumers.inference.model_files import cached_path
+from ..consumers.intake.ladders import pin_model
+from ..events.blobs import BLOBS
+from ..events.connection import Connection
+from ..events.stream import Stored, Stream
+from ..projections.queries import Queries
+from ..schemas.errors import Unavailable
+from ..schemas.registry import Registry
+from .archive import Archive
+from .home import Home, cache_folder
+
+CHUNKS_AT_ONCE = 200
+
+
+@dataclass
+class Collected:
+    archived_bytes: int = 0
+    models: list[str] = field(default_factory=list)
+    model_bytes: int = 0
+    # Superseded ones. Their weights are the only copy, so they go only when asked.
+    checkpoints: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Collector:
+    """`connection` has the set-up's credentials."""
+
+    home: Home
+    connection: Connection
+    days: float
+    dry_run: bool
+
+    async def archive_blobs(self, collected: Collected) -> None:
+        stream, archive = Stream(self.connection, BLOBS), Archive(self.home)
+        last, old, until = await stream.last(), list[Stored](), 0
+        async with aclosing(stream.scan(0, last.seq if last else 0)) as batches:
+            async for batch in batches:
+                if not (aged := list(takewhile(self._is_old, batch))):
+                    break
+                old += [chunk for chunk in aged if chunk.subject.count(".") == 1]
+                until = aged[-1].seq
+                if len(old) >= CHUNKS_AT_ONCE or len(aged) < len(batch):
+                    await self._move(old, until, stream, archive, collected)
+                    old = []
+        await self._move(old, until, stream, archive, collected)
+
+    def drop_models(self, registry: Registry | None, collected: Collected) -> None:
+        """Those that the registry does not name and nothing has read lately."""
+        models = cache_folder("models")
+        names = (
+            [name for name, role in registry.roles.items() if role.model.repo] if registry else []
+        )
+        named = {cached_path(pin_model(registry, name), models) for name in names if registry}
+        for file in sorted(set(models.glob("*/*.gguf")) - named):
+            if file.exists() and max(file.stat().st_atime, file.stat().st_mtime) < self._cut_off:
+                collected.models.append(str(file.relative_to(models)))
+                for part in list(_files_of(file)):
+                    collected.model_bytes += part.lstat().st_size
+                    if not self.dry_run:
+                        part.unlink()
+
+    async def drop_checkpoints(self, queries: Queries, is_told: bool, collected: Collected) -> None:
+        stream, archive = Stream(self.connection, BLOBS), Archive(self.home)
+        for row in await queries.superseded_checkpoints():
+            first = f"{row['sha256']}.0"
+            if await stream.only(first) or archive.get(first):
+                collected.checkpoints.append(row["checkpoint_id"])
+                if is_told and not self.dry_run:
+                    await stream.purge(f"{row['sha256']}.*")
+                    archive.drop(row["sha256"])
+
+    @property
+    def _cut_off(self) -> float:
+        return time.time() - self.days * 86_400
+
+    def _is_old(self, chunk: Stored) -> bool:
+        return datetime.fromisoformat(chunk.headers["Nats-Time-Stamp"]).timestamp() < self._cut_off
+
+    async def _move(
+        self,
+        chunks: list[Stored],
+        until: int,
+        stream: Stream,
+        archive: Archive,
+        collected: Collected,
+    ) -> None:
+        collected.archived_bytes += sum(len(chunk.body) for chunk in chunks)
+        if chunks and not self.dry_run:
+            archive.add(chunks)
+            if any(archive.get(chunk.subject) != chunk.body for chunk in chunks):
+                raise Unavailable(
+                    f"{archive.file} does not give back what went in, so it all stays"
+                )
+            await stream.purge("*.*", before=until + 1)
+
+
+def _files_of(model: Path) -> Iterator[Path]:
+    """A download is a link into the hub's cache, where each part is a link to its content."""
+    if model.is_symlink():
+        first = model.readlink()
+        stem, is_split, _ = first.name.rpartition("-00001-of-")
+        for part in first.parent.glob(f"{glob.escape(stem)}-*-of-*") if is_split else [first]:
+            yield from dict.fromkeys([part.resolve(), part.parent.resolve() / part.name])
+    yield model

@@ -1,0 +1,168 @@
+"""Commands for several machines: worker, hosts, service and provision."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ...schemas.errors import BadInput, Unavailable
+from .connected import with_client
+from .output import json_option, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from ..client import Client
+
+
+def worker_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.argument("address", required=False),
+        click.option("--name", help="How `rung hosts` lists it. By default, the machine's name."),
+        click.option("--slots", type=int, help="Checks at once, and calls to servers at once."),
+        click.option(
+            "--only", type=click.Choice(["checks", "calls"]), help="Take one kind of work."
+        ),
+        click.option(
+            "--role", "roles", metavar="NAME", multiple=True, help="Take only these roles."
+        ),
+        click.option(
+            "--python",
+            "pythons",
+            metavar="EXE",
+            multiple=True,
+            help="An interpreter for the checks of projects with the same packages.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@worker_options
+def worker(address: str | None, **options: Any) -> None:
+    """Take work from a coordinator, until stopped.
+
+    `rung env --worker` on the coordinator prints the ADDRESS. It holds a password, so it is better
+    given as RUNG_NATS_URL. Without either, the worker joins this home's stack.
+    """
+    import logging
+
+    from ...consumers.parts.processes import first_error, run_until_terminated
+    from ...ops import telemetry
+    from ...ops.home import Home
+    from ...ops.working import work
+    from .joining import offer_from, worker_address
+
+    offer, address = offer_from(options), worker_address(address)
+    logging.getLogger("rung").setLevel(logging.INFO)
+    telemetry.set_up("worker")
+    try:
+        run_until_terminated(work(Home.from_environment(), address, offer))
+    except ExceptionGroup as errors:
+        raise first_error(errors) from None
+
+
+@click.command()
+@click.option("--drain", metavar="NAME", help="Let this host finish its work, and give it no more.")
+@click.option("--resume", metavar="NAME", help="Give a drained host work again.")
+@json_option
+def hosts(drain: str | None, resume: str | None, as_json: bool) -> None:
+    """List the workers, with what they have and do."""
+    from ...events.hosts import HostDrained
+    from ...events.log import host_subject
+    from ...schemas.fields import suggest
+    from .queue_output import host_rows
+
+    async def action(client: "Client") -> list[dict[str, Any]]:
+        names = sorted({host["name"] for host in (await client.ask("top"))["hosts"]})
+        changes = {
+            name: is_on for name, is_on in ((drain, True), (resume, False)) if name is not None
+        }
+        for name in changes.keys() - names:
+            raise BadInput(f"there is no host {name!r}{suggest(name, names)}")
+        for name, drained in changes.items():
+            await client.log.add(host_subject(name), HostDrained(name, drained))
+        return (await client.ask("top"))["hosts"]
+
+    rows = with_client(action)
+    if as_json:
+        print_json(rows)
+    else:
+        print_table(host_rows(rows)) if rows else say(
+            "No worker has joined. See `rung worker --help`."
+        )
+
+
+@click.command()
+@click.option("--worker", "is_worker", is_flag=True, help="Run `rung worker`, not the stack.")
+@click.option("--remove", is_flag=True, help="Stop the service and delete its unit.")
+@click.option("--print", "only_print", is_flag=True, help="Print the unit, and install nothing.")
+@worker_options
+def service(
+    is_worker: bool, remove: bool, only_print: bool, address: str | None, **options: Any
+) -> None:
+    """Install a systemd user unit, so that the stack or a worker starts at boot."""
+    from ...ops.home import Home
+    from ...ops.systemd import Unit
+    from .joining import offer_from, words_for, worker_address
+
+    if not is_worker and (address or any(options.values())):
+        raise BadInput("these options are a worker's", fix="add --worker, or use stack.yaml")
+    unit = Unit(Home.from_environment(), is_worker)
+    words = ["worker", *words_for(offer_from(options))] if is_worker else ["up", "--foreground"]
+    if only_print:
+        return click.echo(unit.text(words), nl=False)
+    if remove:
+        failures = unit.remove()
+        click.echo(f"Removed {unit.name}.")
+    else:
+        failures = unit.install(
+            words, {"RUNG_NATS_URL": worker_address(address)} if is_worker else {}
+        )
+        click.echo(f"Wrote {unit.file}. Its variables are in {unit.settings}.")
+    for failure in failures:
+        say(failure)
+    return sys.exit(Unavailable.exit_status if failures else 0)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--server",
+    "servers",
+    metavar="HOST:PORT",
+    multiple=True,
+    help="A NATS server. Three make a cluster.",
+)
+@click.option("--listen", metavar="IP", help="What the servers bind to, if not their own address.")
+@click.option("--postgres-socket", metavar="DIR", help="Also write users for a Postgres there.")
+@click.option("--streams", is_flag=True, help="Create the streams, once the servers run.")
+def provision(
+    folder: Path, servers: list[str], listen: str | None, postgres_socket: str | None, streams: bool
+) -> None:
+    """Write the configuration and the credentials for servers that you run yourself."""
+    import asyncio
+
+    from ...ops import provisioning
+    from ...schemas.stack import host_and_port
+
+    if bool(servers) == streams:
+        raise BadInput("give either --server, or --streams once those servers run")
+    if streams:
+        asyncio.run(provisioning.create_its_streams(folder))
+        return click.echo("The streams are there.")
+    try:
+        places = list(dict.fromkeys(map(host_and_port, servers)))
+    except ValueError as error:
+        raise BadInput(f"--server: {error}") from None
+    provisioning.provision(folder, places, listen, postgres_socket)
+    return click.echo(
+        f"In each {folder}/nats-N, run: nats-server --config nats.json\n"
+        f"Then, once: rung provision {folder} --streams\n"
+        f"For `rung up` and `rung worker`, see {folder}/coordinator/env and {folder}/worker/env."
+    )
+
+
+COMMANDS = [worker, hosts, service, provision]

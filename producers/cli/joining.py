@@ -1,0 +1,33 @@
+"""From a worker's options to where it connects and what it offers."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...ops.access import CLIENT_USER, Access
+from ...ops.home import Home
+from ...ops.plan import Offer
+from ...ops.stack import offer_of
+from ...schemas.errors import BadInput
+from ...schemas.stack import WorkerSettings
+from .connected import started
+
+
+def offer_from(options: dict[str, Any]) -> Offer:
+    return offer_of(WorkerSettings.parse(options, "worker"), Path.cwd())
+
+
+def words_for(offer: Offer) -> list[str]:
+    pairs = [("--name", offer.name), ("--slots", offer.slots), ("--only", offer.only)]
+    pairs += [("--role", role) for role in offer.roles] + [("--python", p) for p in offer.pythons]
+    return [f"{option}={value}" for option, value in pairs if value]
+
+
+def worker_address(given: str | None) -> str:
+    address = given or os.environ.get("RUNG_NATS_URL")
+    if not address or Access.of(Home.from_environment()).nats.user_of(address):
+        return started().nats.worker
+    if (urlsplit(address.partition(",")[0]).username or "").startswith(CLIENT_USER):
+        raise BadInput("this address is a client's", fix="use that of `rung env --worker`")
+    return address

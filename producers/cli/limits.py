@@ -1,0 +1,50 @@
+"""The options that limit a batch."""
+
+import re
+from contextlib import suppress
+from datetime import datetime, time, timedelta
+
+import click
+
+LIFTED = "none"
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def _deadline(_: click.Context, __: click.Parameter, typed: str | None) -> datetime | str | None:
+    if typed is None or (typed := typed.strip()).lower() == LIFTED:
+        return typed and LIFTED
+    now, moment = datetime.now(), None
+    with suppress(ValueError, OverflowError):
+        if span := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", typed):
+            moment = now.astimezone() + timedelta(**{_UNITS[span[2]]: float(span[1])})
+        elif clock := re.fullmatch(r"(\d?\d):(\d\d)", typed):
+            today = datetime.combine(now, time(int(clock[1]), int(clock[2])))
+            moment = (today + timedelta(days=today <= now)).astimezone()
+        elif "-" in typed:
+            moment = datetime.fromisoformat(typed).astimezone()
+    if not moment:
+        raise click.BadParameter("expected 07:00, 8h, 90m or 2027-01-31T07:00")
+    if moment <= now.astimezone():
+        raise click.BadParameter(f"{moment:%Y-%m-%d %H:%M} has passed")
+    return moment
+
+
+def _tokens(context: click.Context, option: click.Parameter, typed: str | None) -> int | str | None:
+    if typed is None or typed.lower() == LIFTED:
+        return typed and LIFTED
+    return click.IntRange(1, 10**12)(typed, option, context)
+
+
+deadline_option = click.option(
+    "--deadline",
+    metavar="WHEN",
+    callback=_deadline,
+    help="End the tasks that are left at this time: 07:00, 8h or a date and time.",
+)
+max_tokens_option = click.option(
+    "--max-tokens",
+    metavar="N",
+    callback=_tokens,
+    help="End the tasks that are left once the batch has used this many, in and out.",
+)

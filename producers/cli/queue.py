@@ -1,0 +1,133 @@
+"""Commands about waiting work: why, top, quota, pause and resume."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ...schemas.errors import BadInput
+from .connected import home_registry, with_client
+from .limits import LIFTED, deadline_option, max_tokens_option
+from .output import json_option, print_json, print_table, say
+from .tasks import id_argument
+
+if TYPE_CHECKING:
+    from ..client import Client
+
+TOP_EVERY_S = 2
+
+
+@click.command()
+@id_argument
+@json_option
+def why(prefix: str, as_json: bool) -> None:
+    """Say what a task or a batch is waiting for."""
+    from ..overviews import why_of
+    from .queue_output import print_why
+
+    async def action(client: "Client") -> dict[str, Any]:
+        return await why_of(client, await client.select(prefix))
+
+    (print_json if as_json else print_why)(with_client(action))
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Print it once, as it does without a terminal.")
+@json_option
+def top(once: bool, as_json: bool) -> None:
+    """Show the queue, the hosts, and the time that each batch has left."""
+    import asyncio
+    import sys
+
+    from ..overviews import overview_of
+    from .queue_output import print_overview
+
+    async def action(client: "Client") -> None:
+        while not (once or as_json) and sys.stdout.isatty():
+            overview = await overview_of(client)
+            click.clear()
+            print_overview(overview)
+            await asyncio.sleep(TOP_EVERY_S)
+        (print_json if as_json else print_overview)(await overview_of(client))
+
+    with_client(action)
+
+
+@click.command()
+@click.option(
+    "--apply", is_flag=True, help="First apply the registry's slots and quotas as it is now."
+)
+@json_option
+def quota(apply: bool, as_json: bool) -> None:
+    """Show each quota, and how much of its present window is used."""
+    from ...consumers.intake.limits import Limits
+    from .queue_output import quota_rows
+
+    registry = home_registry() if apply else None
+
+    async def action(client: "Client") -> list[dict[str, Any]]:
+        if registry:
+            limited = [
+                row["client"] for row in (await client.ask("top"))["quotas"] if row["client"]
+            ]
+            await Limits(client.log).follow(registry, {*registry.clients, *limited}, cause=None)
+        return (await client.ask("top"))["quotas"]
+
+    quotas = with_client(action)
+    if as_json:
+        print_json(quotas)
+    elif quotas:
+        print_table(quota_rows(quotas))
+    else:
+        say("No quotas. Those of a registry apply from its next task, or with --apply.")
+
+
+@click.command()
+@click.argument("prefix", metavar="BATCH")
+@json_option
+def pause(prefix: str, as_json: bool) -> None:
+    """Start no more of a batch's work. What runs now may finish."""
+
+    async def action(client: "Client") -> str:
+        await client.steer("pause", batch_id := await _batch(client, prefix))
+        return batch_id
+
+    batch_id = with_client(action)
+    print_json({"batch_id": batch_id, "paused": True}) if as_json else click.echo(
+        f"Paused. To go on: rung resume {batch_id[:8]}"
+    )
+
+
+@click.command()
+@click.argument("prefix", metavar="BATCH")
+@deadline_option
+@max_tokens_option
+@json_option
+def resume(
+    prefix: str, deadline: datetime | str | None, max_tokens: int | str | None, as_json: bool
+) -> None:
+    """Let a batch go on, with other limits if you give any. `none` lifts one."""
+    given = {"deadline": deadline, "max_tokens": max_tokens}
+    changes = {name: None if v == LIFTED else v for name, v in given.items() if v is not None}
+
+    async def action(client: "Client") -> str:
+        batch_id = await _batch(client, prefix)
+        if changes:
+            batch = (await client.ask("why", batch_id))["batch"]
+            await client.steer("limit", batch_id, **{name: batch[name] for name in given} | changes)
+        await client.steer("resume", batch_id)
+        return batch_id
+
+    batch_id = with_client(action)
+    print_json({"batch_id": batch_id, "paused": False}) if as_json else click.echo(
+        f"Resumed. Follow it with: rung wait {batch_id[:8]}"
+    )
+
+
+async def _batch(client: "Client", prefix: str) -> str:
+    if batch_id := (await client.select(prefix)).batch_id:
+        return batch_id
+    raise BadInput(f"{prefix} is a task, not a batch", fix="`rung list` shows each task's batch")
+
+
+COMMANDS = [why, top, quota, pause, resume]

@@ -1,0 +1,108 @@
+"""Print what the scheduler knows."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import click
+
+from .output import SHORT_ID, one_line, print_table
+
+Row = dict[str, Any]
+
+
+def print_why(why: Row) -> None:
+    for row in why["work"]:
+        counts = [
+            f"{row[name]} {name}" for name in ("running", "waiting", "ahead") if row.get(name)
+        ]
+        click.echo(f"{', '.join([_work(row), *counts])}: {waiting_for(row)}")
+    if not why["work"]:
+        click.echo(f"Nothing waits: {one_line(why['reason'], 600)}")
+
+
+def waiting_for(row: Row) -> str:
+    return one_line(row["reason"], 600) + (f"; until {_time(row['until'])}" if row["until"] else "")
+
+
+def print_overview(overview: dict[str, list[Row]]) -> None:
+    tables = {
+        "Hosts": host_rows(overview["hosts"]),
+        "Batches": [_batch_row(batch) for batch in overview["batches"]],
+        "Queue": [_lane_row(lane) for lane in overview["queue"]],
+        "Quotas": quota_rows(overview["quotas"]),
+    }
+    for title, rows in tables.items():
+        if rows or title in ("Hosts", "Queue"):
+            click.secho(title if rows else f"{title}: empty", fg="cyan", bold=True)
+            print_table(rows)
+            click.echo()
+
+
+def host_rows(hosts: list[Row]) -> list[Row]:
+    kinds = {"gates": "checks", "local": "local", "url": "url"}
+    return [
+        {
+            "name": host["name"],
+            "state": host["state"],
+            "running": host["running"],
+            "slots": ", ".join(f"{n} {kinds[kind]}" for kind, n in host["slots"].items()),
+            "cpus": host["cpus"],
+            "memory": f"{host['memory_mb'] / 1024:.0f} GiB",
+            "gpus": ", ".join(
+                f"{g['name']} ({g['memory_mb'] / 1024:.0f} GiB)" for g in host["gpus"]
+            ),
+            "models": ", ".join(model.partition("/")[2] for model in host["models"]),
+        }
+        for host in hosts
+    ]
+
+
+def quota_rows(quotas: list[Row]) -> list[Row]:
+    return [
+        {
+            "of": f"role {row['role']}" if row["role"] else f"client {row['client']}",
+            "per": row["per"],
+            "requests": _share(row["requests"], row["max_requests"]),
+            "tokens": _share(row["tokens"], row["max_tokens"]),
+            "resets": _time(row["resets_at"]),
+        }
+        for row in quotas
+    ]
+
+
+def _batch_row(batch: Row) -> Row:
+    left = f"about {timedelta(seconds=batch['left_s'])}" if batch["left_s"] else "not known yet"
+    return {
+        "batch": batch["batch_id"][:SHORT_ID],
+        "ended": _share(batch["tasks"] - batch["open"], batch["tasks"]),
+        "time left": "paused" if batch["paused"] else left,
+        "deadline": batch["deadline"] and _time(batch["deadline"]),
+        "tokens": _share(batch["tokens"], batch["max_tokens"]),
+    }
+
+
+def _lane_row(lane: Row) -> Row:
+    return {
+        "work": _work(lane),
+        "for": (lane["batch_id"] or "")[:SHORT_ID] or f"{lane['client']}, {lane['priority']}",
+        "running": lane["running"],
+        "waiting": lane["waiting"],
+        "why": waiting_for(lane) if lane["waiting"] else "",
+    }
+
+
+def _work(row: Row) -> str:
+    return f"call to {row['role']}" if row["role"] else "check"
+
+
+def _share(used: int, most: int | None) -> str:
+    return f"{used:,} of {most:,}" if most else f"{used:,}"
+
+
+def _time(iso: str) -> str:
+    moment = datetime.fromisoformat(iso).astimezone()
+    return (
+        f"{moment:%H:%M:%S}"
+        if moment.date() == datetime.now().date()
+        else f"{moment:%a %d %b %H:%M}"
+    )

@@ -1,0 +1,79 @@
+"""`stack.yaml`: how a home's stack listens, works, backs up and reports."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, TypeAdapter, field_validator
+
+from .fields import Name, OneOrMore, Schema, Words
+from .paths import typed_path
+from .reading import read_bytes, read_document
+from .registry import RoleName, Several
+
+STACK_FILE = "stack.yaml"
+
+
+def host_and_port(address: str) -> str:
+    parts = re.fullmatch(r"(?:[A-Za-z0-9][\w.-]*|\[[\da-f:]+\]):(\d{1,5})", address, re.ASCII)
+    if not parts or not 0 < int(parts[1]) < 2**16:
+        raise ValueError("expected a host and a port, such as 0.0.0.0:4222")
+    return address
+
+
+Address = Annotated[Words, AfterValidator(host_and_port)]
+
+
+class WorkerSettings(Schema):
+    name: Name | None = None
+    slots: Several | None = None
+    only: Literal["checks", "calls"] | None = None
+    roles: Annotated[list[RoleName], OneOrMore] = []
+    pythons: Annotated[list[Words], OneOrMore] = []
+
+
+class Backups(Schema):
+    folder: Words
+    every_hours: Annotated[float, Field(gt=0, le=10**5)] = 24
+    keep: Annotated[int, Field(ge=1)] = 7
+
+
+class Hooks(Schema):
+    command: Words | None = None
+    webhook: Words | None = None
+
+    @field_validator("webhook")
+    @classmethod
+    def _is_an_address(cls, url: str) -> str:
+        if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
+            raise ValueError("expected an address that starts with https:// or http://")
+        return url
+
+
+class StackSettings(Schema):
+    listen: Address | None = None
+    advertise: Address | None = None
+    worker: WorkerSettings | None = WorkerSettings()
+    backups: Backups | None = None
+    archive: Words = "archive"
+    batch_finished: Hooks = Hooks()
+
+    @field_validator("worker", mode="before")
+    @classmethod
+    def _on_or_off(cls, worker: Any) -> Any:
+        if isinstance(worker, dict):
+            return worker
+        return {} if TypeAdapter(bool).validate_python(worker) else None
+
+
+def read_stack_settings(home: Path) -> StackSettings:
+    """A file that is missing, or all comments, leaves the defaults."""
+    file = home / STACK_FILE
+    text = read_bytes(file).decode("utf-8-sig", errors="replace") if file.exists() else ""
+    is_blank = not re.search(r"^\s*[^#\s]", text, re.MULTILINE)
+    return StackSettings.parse({} if is_blank else read_document(file), str(file))
+
+
+def folder_in(home: Path, typed: str) -> Path:
+    return home / typed_path(typed)
