@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install reference
+.PHONY: demo test chaos lint install reference
 
 demo: install  ## Have a small local model repair a sample project
 	$(BIN)/rung demo
 
 test: install  ## Run the tests, on real NATS, Postgres, bubblewrap and one real model
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+chaos: install  ## Run the long simulation and both long chaos runs: about half an hour
+	$(BIN)/python tests/simulation.py 1 300
+	$(BIN)/python tests/chaos.py 1000 60
+	$(BIN)/python tests/chaos.py 1000 55 --cluster
 
 lint: install  ## Check format, lint, types and the import rules
 	$(BIN)/ruff format --check

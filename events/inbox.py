@@ -56,7 +56,9 @@ class Inbox:
         headers = {"Nats-Msg-Id": str(uuid.uuid4())}
         if traceparent := current_traceparent():
             headers["traceparent"] = traceparent
-        await self._stream.write(f"{kind}.{client}", body, headers)
+        await self._stream.write(
+            kind if client == DEFAULT_CLIENT else f"{kind}.{client}", body, headers
+        )
         return _digest(headers["Nats-Msg-Id"])
 
     async def follow(self, after: int) -> AsyncGenerator[list[Letter]]:

@@ -1,18 +1,16 @@
 """The settings that `rung env` hands to workers and clients."""
 
-import os
+import asyncio
 import re
-import signal
-import time
 
+from ..events.connection import connect
+from ..events.log import Log
 from ..events.task import DEFAULT_CLIENT
 from ..schemas.errors import BadInput
 from . import nats_server, stack
 from .access import CLIENT_USER, Access, password
 from .home import Home
 from .plan import Plan
-
-RELOAD_S = 0.3
 
 
 def worker_settings(home: Home, plan: Plan) -> dict[str, str]:
@@ -42,8 +40,14 @@ def _admit(home: Home, user: str, renew: bool) -> Access:
             access.nats.passwords[user] = password()
             access.save(home)
             nats_server.prepare(home, access.nats)
+            # A reload would leave a new account without its imports. Every process reconnects.
             for running in stack.processes(home):
                 if running.name == "nats":
-                    os.kill(running.pid, signal.SIGHUP)
-                    time.sleep(RELOAD_S)
+                    stack.stop_and_wait(running)
+            asyncio.run(_until_it_answers(access.nats_urls().coordinator))
     return access
+
+
+async def _until_it_answers(address: str) -> None:
+    async with connect(address, "env", patience_s=30) as connection:
+        await Log(connection).last()

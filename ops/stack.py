@@ -197,6 +197,13 @@ def _stop(state: State | None) -> None:
     _outlasting(alive, STOP_TIMEOUT_S)
 
 
+def stop_and_wait(running: Running) -> None:
+    """The supervisor then starts it again."""
+    if process := running.process():
+        process.terminate()
+        _outlasting([process], STOP_TIMEOUT_S)
+
+
 def _outlasting(waited_for: list[psutil.Process], timeout_s: float) -> list[psutil.Process]:
     deadline = time.monotonic() + timeout_s
     while (left := list(filter(_is_alive, waited_for))) and time.monotonic() < deadline:

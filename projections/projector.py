@@ -91,9 +91,12 @@ class Projector:
     @asynccontextmanager
     async def _writing(self) -> AsyncIterator[Database]:
         assert self._database
-        async with self._database.transaction():
-            await self._database.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITER_LOCK])
-            yield self._database
+        try:
+            async with self._database.transaction():
+                await self._database.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITER_LOCK])
+                yield self._database
+        except psycopg.OperationalError as error:
+            raise Unavailable(f"Postgres: {error}".strip()) from None
 
 
 async def _position(database: Database) -> Position:

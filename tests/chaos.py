@@ -28,15 +28,18 @@ from rung.events.connection import connect
 from rung.events.inbox import Inbox, task_id_for
 from rung.events.log import Log
 from rung.events.scheduling import WorkAssigned
-from rung.events.task import TaskEnded, TaskSubmitted
+from rung.events.task import TaskEnded, TaskRejected, TaskSubmitted
 
-STALL_S = 180
+STALL_S = 90
+TESTED_EVERY = 30
 
 
 def task(number):
-    """Every tenth runs real tests, which the small model fails, so that it climbs."""
+    """Questions, patches, and patches with real tests, which the small model fails."""
     fields = {"key": f"k{number}", "objective": f"Fix add, case {number}", "priority": "batch"}
-    judged = {"tests": ["test_calc.py"]} if number % 10 == 0 else {"gates": ["schema"]}
+    if number % 5:
+        return fields | {"task_type": "chat"}
+    judged = {"gates": ["schema"]} if number % TESTED_EVERY else {"tests": ["test_calc.py"]}
     return fields | judged | {"sources": SOURCES, "files": ["calc.py"]}
 
 
@@ -50,7 +53,7 @@ class Chaos:
     def answer(self, request):
         number = int(re.search(r"case (\d+)", request.prompt)[1])
         self.asked[task_id_for(f"k{number}", ""), request.body["seed"]].append(time.time())
-        is_wrong = request.model == "small" and number % 10 == 0
+        is_wrong = request.model == "small" and number % TESTED_EVERY == 0
         return Say(WRONG if is_wrong else RIGHT, delay_s=number % 7 / 20)
 
     async def run(self):
@@ -69,17 +72,22 @@ class Chaos:
         self.heard.setdefault(int(copy.headers["Nats-Sequence"]), set()).add(copy.headers["ce-id"])
 
     async def submit(self, inbox):
-        """In step with the kills, so that every kill meets work."""
+        """Two kills ahead, while `kill` waits for endings, so that every kill meets work."""
         for number in range(self.tasks):
-            while number >= self.tasks * (self.killed.total() + 1) / (self.kills + 1):
+            while number >= self.share(self.killed.total() + 2):
                 await asyncio.sleep(0.1)
             await inbox.post("task", task(number))
             self.accepted.add(task_id_for(f"k{number}", ""))
 
+    def share(self, kills):
+        return self.tasks * kills / (self.kills + 2)
+
     async def kill(self):
         victims = []
         while self.killed.total() < self.kills:
-            await asyncio.sleep(self.chance.uniform(0.2, 2))
+            while len(self.ended) < self.share(self.killed.total()):
+                await asyncio.sleep(0.02)
+            await asyncio.sleep(self.chance.uniform(0, 0.5))
             victims = victims or self.chance.sample(self.lab.victims, len(self.lab.victims))
             self.processes.update(p for pid in self.lab.roots() for p in family(pid))
             await asyncio.to_thread(self.lab.strike, victim := victims.pop())
@@ -88,6 +96,9 @@ class Chaos:
     async def watch(self, log):
         moved_at = time.monotonic()
         async for batch in log.follow(0):
+            assert [
+                record.event for record in batch if isinstance(record.event, TaskRejected)
+            ] == []
             if ends := {
                 record.event.task_id for record in batch if isinstance(record.event, TaskEnded)
             }:
@@ -108,7 +119,7 @@ class Chaos:
         once = Counter(self.accepted)
         assert Counter(e.task_id for e in events if isinstance(e, TaskSubmitted)) == once
         assert Counter(e.task_id for e in events if isinstance(e, TaskEnded)) == once
-        assert [e for e in events if isinstance(e, TaskEnded) and not e.patch] == []
+        assert [e for e in events if isinstance(e, TaskEnded) and not (e.patch or e.answer)] == []
         stored = {record.seq: {record.id} for record in records}
         assert (
             self.heard and [seq for seq, ids in self.heard.items() if stored.get(seq) != ids] == []

@@ -125,7 +125,7 @@ class World:
     def _tick(self, numbers):
         self.after(TICK_S, self._tick, numbers)
         open_tasks = self._open_tasks()
-        if self._has_open_batches() and sum(s.startswith("task.i") for s in open_tasks) < 4:
+        if self._has_open_batches() and sum(s.startswith("task.i") for s in open_tasks) < 10:
             self.submit(f"i{next(numbers)}", priority="interactive")
         if open_tasks and self.chance.random() < 0.005:
             subject = self.chance.choice(open_tasks)

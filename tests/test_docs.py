@@ -10,6 +10,7 @@ from rung.producers.cli.main import rung as command
 from rung.schemas.documents import parse_any
 from rung.schemas.reading import parse_yaml
 from rung.schemas.settings import parse_settings
+from rung.schemas.stack import StackSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
@@ -39,6 +40,11 @@ def test_every_example_file_is_valid(label, kinds):
 
 def test_every_example_of_settings_is_valid():
     assert all(parse_settings(text.encode()).gates for text in examples("toml"))
+
+
+def test_the_example_of_a_stack_file_is_valid():
+    (text,) = examples("yaml stack")
+    assert StackSettings.parse(parse_yaml(text.encode(), ""), "").backups.keep == 7
 
 
 def test_every_event_type_is_listed_with_fields_that_it_has():

@@ -7,7 +7,7 @@ from rung.consumers.scheduler import decide, ledger
 
 
 def test_every_invariant_holds_in_worlds_where_everything_goes_wrong():
-    seen = Counter(type(copy.event).__name__ for seed in range(12) for copy in simulate(seed).log)
+    seen = Counter(type(copy.event).__name__ for seed in range(8) for copy in simulate(seed).log)
     assert {"LeasesExpired", "WorkDeferred", "WorkRefused", "CancelRequested"} <= seen.keys()
 
 

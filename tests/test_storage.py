@@ -168,7 +168,7 @@ def test_a_truncated_log_is_named_and_takes_no_new_work_until_that_is_accepted(
         shutil.rmtree(own_rung.home / name)
     (tmp_path / "earlier").rename(own_rung.home / "nats")
     done = own_rung(*ASK)
-    assert (done.status, "truncated or replaced, and it now ends at 2" in done.err) == (3, True), (
+    assert (done.status, "truncated or replaced, and it now ends at 3" in done.err) == (3, True), (
         done
     )
     assert [
