@@ -43,7 +43,7 @@ services:
     cap_drop: [ALL]
     working_dir: /deployment/nats-1
     command: [nats-server, --config, nats.json]
-    volumes: ["nats:/deployment/nats-1"]
+    volumes: ["nats:/deployment/nats-1:nocopy"]
     depends_on:
       provision: {condition: service_completed_successfully}
     healthcheck:
@@ -70,7 +70,7 @@ services:
     volumes:
       - postgres:/var/lib/postgresql
       - postgres-socket:/var/run/postgresql
-      - postgres-users:/docker-entrypoint-initdb.d:ro
+      - postgres-users:/docker-entrypoint-initdb.d:ro,nocopy
     depends_on:
       provision: {condition: service_completed_successfully}
     healthcheck:

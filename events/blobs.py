@@ -51,6 +51,9 @@ class Blobs:
         data = self._recent.get(blob)
         if data is None:
             data = b"".join([await self._chunk(subject) for subject in chunks_of(blob)])
+            # Once a blob is archived, anyone can store other bytes under its address.
+            if address(data) != blob:
+                data = b"".join([await self._archived(subject) for subject in chunks_of(blob)])
             if address(data) != blob:
                 raise Unavailable(f"blob {blob.sha256} is damaged: its bytes have another hash")
         self._remember(blob, data)
@@ -70,14 +73,16 @@ class Blobs:
         return (await self.bytes_of(text)).decode(errors="replace")
 
     async def _chunk(self, subject: str) -> bytes:
-        if stored := await self._stream.only(self._shelf + subject):
-            return stored.body
-        if not self._shelf:
-            asked = f"{ARCHIVE_PREFIX}.{subject}"
-            answer = await self._connection.request(asked, b"", patience_s=ARCHIVE_PATIENCE_S)
-            if answer.data:
-                return answer.data
+        stored = await self._stream.only(self._shelf + subject)
+        if data := stored.body if stored else await self._archived(subject):
+            return data
         raise Unavailable(f"blob {subject[:64]} is missing from the store and its archive")
+
+    async def _archived(self, subject: str) -> bytes:
+        if self._shelf:
+            return b""
+        asked = f"{ARCHIVE_PREFIX}.{subject}"
+        return (await self._connection.request(asked, b"", patience_s=ARCHIVE_PATIENCE_S)).data
 
     def _remember(self, blob: Blob, data: bytes) -> None:
         if self._recent.pop(blob, None) is None:

@@ -5,7 +5,6 @@ import base64
 import itertools
 import logging
 import math
-import re
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -13,10 +12,10 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from ..schemas.errors import BadInput, Unavailable
+from .wire import QuickClient
 
 logger = logging.getLogger(__name__)
 
@@ -26,24 +25,12 @@ RETRY_WAIT_S = 0.2
 # A cable that was pulled shows only in unanswered pings.
 PING_EVERY_S = 3
 
-_HEADER = re.compile(r"([^\s:]+): *(.*)\r\n")
-
-
-def parse_headers(raw: bytes) -> dict[str, str]:
-    return dict(_HEADER.findall(raw.decode(errors="replace")))
-
-
-class _Client(Client):
-    # nats-py's own takes longer over an event's headers than rung takes over the event.
-    _parse_header_lines = staticmethod(parse_headers)
-
 
 class Connection:
     def __init__(self, name: str, patience_s: float) -> None:
-        self.nats: Client = _Client()
+        self.nats = QuickClient(self._receive)
         self.name = name
         self.patience_s = patience_s
-        self._inbox = self.nats.new_inbox()
         self._numbers = itertools.count()
         self._asked: dict[str, tuple[int, list[Msg], asyncio.Future[None]]] = {}
         self._problem = "no answer"
@@ -74,7 +61,7 @@ class Connection:
         self, subject: str, bodies: Sequence[bytes], headers: dict[str, str] | None = None
     ) -> list[Msg]:
         """Send each request once, and give the answers that come in time, in any order."""
-        loop, inbox = asyncio.get_running_loop(), f"{self._inbox}.{next(self._numbers)}"
+        loop, inbox = asyncio.get_running_loop(), f"{self.nats.inbox}.{next(self._numbers)}"
         _, replies, done = self._asked[inbox] = len(bodies), [], loop.create_future()
         timer = loop.call_later(REQUEST_TIMEOUT_S, _finish, done)
         try:
@@ -102,13 +89,17 @@ class Connection:
                     max_outstanding_pings=3,
                     **_trusting(certificate),
                 )
-        except (OSError, nats.errors.Error) as error:
+        except (OSError, ValueError, nats.errors.Error) as error:
             places = ", ".join(url.rpartition("@")[2].rpartition("/")[2] for url in urls.split(","))
             problem = str(error) or self._problem
             raise Unavailable(f"cannot reach NATS at {places}: {problem}") from None
-        await self.nats.subscribe(f"{self._inbox}.*", cb=self._receive)
 
-    async def _receive(self, reply: Msg) -> None:
+        async def receive(reply: Msg) -> None:
+            self._receive(reply)
+
+        await self.nats.subscribe(f"{self.nats.inbox}.*", cb=receive)
+
+    def _receive(self, reply: Msg) -> None:
         if asked := self._asked.get(reply.subject):
             count, replies, done = asked
             replies.append(reply)

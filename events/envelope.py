@@ -28,10 +28,12 @@ class Record(Struct, frozen=True, gc=False):
         return self.headers.get("ce-type", "")
 
     @property
+    def time_text(self) -> str:
+        return self.headers.get("ce-time") or self.headers["Nats-Time-Stamp"]
+
+    @property
     def time(self) -> datetime:
-        return datetime.fromisoformat(
-            self.headers.get("ce-time") or self.headers["Nats-Time-Stamp"]
-        )
+        return datetime.fromisoformat(self.time_text)
 
     @property
     def previous(self) -> int:

@@ -11,6 +11,7 @@ import msgspec
 
 from ..schemas.errors import BadInput
 from .connection import Connection
+from .loop import Position
 from .stream import Layout, Stored, Stream
 from .task import DEFAULT_CLIENT
 from .trace import current_traceparent
@@ -66,9 +67,10 @@ class Inbox:
             async for batch in batches:
                 yield [_letter(message) for message in batch]
 
-    async def id_at(self, seq: int) -> str | None:
-        message = await self._stream.at(seq)
-        return _letter(message).id if message else None
+    async def holds(self, position: Position) -> bool:
+        """Another coordinator may have discarded the letter, but not the last one."""
+        message = await self._stream.next(position.seq - 1)
+        return bool(message) and (message.seq > position.seq or _letter(message).id == position.id)
 
     async def discard_before(self, letter: Letter) -> None:
         """Drop earlier letters. This one stays, as the proof of intake's position."""

@@ -12,6 +12,7 @@ from .base import Blob, Event
 from .blobs import Blobs
 from .connection import Connection
 from .envelope import Record, headers_for
+from .loop import Position
 from .stream import Conflict, Layout, Stored, Stream, moment
 
 LOG = Layout("RUNG_LOG", "rung.append", mirror="rung.log", batch=500)
@@ -91,9 +92,9 @@ class Log:
         message = await self.stream.last(subject)
         return (await self.decode([message]))[0] if message else None
 
-    async def id_at(self, seq: int) -> str | None:
-        message = await self.stream.at(seq)
-        return message.headers.get("ce-id", "") if message else None
+    async def holds(self, position: Position) -> bool:
+        message = await self.stream.at(position.seq)
+        return bool(message) and message.headers.get("ce-id", "") == position.id
 
     async def scan(self) -> AsyncGenerator[list[Record]]:
         """Every event that the log holds now, in batches."""

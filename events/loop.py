@@ -36,7 +36,10 @@ Item = TypeVar("Item", bound=Positioned)
 class Source(Protocol[Item]):
     connection: Connection
 
-    async def id_at(self, seq: int) -> str | None: ...
+    async def holds(self, position: Position) -> bool:
+        """Whether it is still the stream in which a consumer came this far."""
+        ...
+
     def follow(self, after: int) -> AsyncGenerator[list[Item]]: ...
 
 
@@ -67,7 +70,7 @@ def position_of(item: Positioned | None) -> Position:
 
 
 async def agrees(source: Source[Item], position: Position) -> bool:
-    return position.seq == 0 or await source.id_at(position.seq) == position.id
+    return position.seq == 0 or await source.holds(position)
 
 
 async def consume(source: Source[Item], consumer: Consumer[Item]) -> None:

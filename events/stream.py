@@ -18,7 +18,8 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from ..schemas.errors import Unavailable
-from .connection import Connection, parse_headers
+from .connection import Connection
+from .wire import parse_headers
 
 IDLE_POLL_S = 0.5
 
@@ -77,6 +78,12 @@ class Stream:
 
     async def last(self, subject: str = ">") -> Stored | None:
         return await self._ask_leader(last_by_subj=self._pattern(subject))
+
+    async def end(self) -> int:
+        """The last sequence, even if that message was purged, where `last` finds nothing."""
+        return (await self._call(f"$JS.API.STREAM.INFO.{self.layout.name}", b""))["state"][
+            "last_seq"
+        ]
 
     async def only(self, subject: str) -> Stored | None:
         """The message of a subject that never gets a second one."""

@@ -14,7 +14,7 @@ RUN python3 -m venv /opt/rung \
     && CMAKE_ARGS="-DGGML_NATIVE=off -DGGML_AVX2=on ${CMAKE_ARGS}" \
         /opt/rung/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[local]"
 
-# A new volume takes its owner from the folder that it is first mounted on.
+# An empty volume takes its owner from the folder that it is mounted on, unless that says `nocopy`.
 RUN useradd --non-unique --uid 1000 --create-home rung \
     && install --directory --owner rung /home/rung/state /home/rung/.cache /projects \
         /deployment/setup /deployment/nats-1 /deployment/postgres \

@@ -4,13 +4,13 @@ import os
 import random
 import secrets
 import socket
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct, field
 
 from ..consumers.parts.files import write_private
 from ..events.task import DEFAULT_CLIENT
+from ..schemas.errors import BadInput
 from .home import Home
 
 LOOPBACK = "127.0.0.1"
@@ -49,8 +49,7 @@ class Server(Struct):
 
     def user_of(self, url: str) -> str | None:
         """The user whose password a URL holds."""
-        given = urlsplit(url.partition(",")[0].strip()).password
-        return next((user for user, known in self.passwords.items() if known == given), None)
+        return next((user for user, known in self.passwords.items() if f":{known}@" in url), None)
 
     def nats_address(self, user: str, places: list[str]) -> str:
         scheme, trust = ("tls", f"#{self.certificate}") if self.listen else ("nats", "")
@@ -85,6 +84,15 @@ class NatsUrls(Struct, frozen=True):
     client: str
     is_local: bool
 
+    def for_setup(self) -> str:
+        """A running stack need not have been told the address."""
+        address = (
+            self.setup if self.is_local else os.environ.get("RUNG_NATS_SETUP_URL") or self.setup
+        )
+        if "://coordinator:" in address:
+            raise BadInput("this needs the set-up's credentials", fix="set RUNG_NATS_SETUP_URL")
+        return address
+
 
 class DatabaseUrls(Struct, frozen=True):
     stack: str
@@ -95,6 +103,8 @@ class DatabaseUrls(Struct, frozen=True):
 class Access(Struct):
     nats: Server = field(default_factory=nats_users)
     postgres: Server = field(default_factory=postgres_users)
+    # Whether the stack last ran on a NATS that is not its own.
+    log_is_elsewhere: bool = False
 
     @classmethod
     def of(cls, home: Home) -> "Access":

@@ -1,17 +1,20 @@
 """Who may do what on NATS.
 
-The streams have an account of their own, and the others import only what they need of it. Within
-one account, permissions are not enough: a request can name any subject for its reply.
+The streams have an account of their own, as has each kind of user, who imports only what it needs.
+Within one account, permissions are not enough: a request can name any subject for its reply.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..events.blobs import ARCHIVE_PREFIX, BLOBS
 from ..events.inbox import INBOX
-from ..events.live import ASK_PREFIX, HEARTBEAT_SUBJECT, LIVE_PREFIX
+from ..events.live import ASK_PREFIX, HEARTBEAT_SUBJECT, LIVE_PREFIX, ROLL_CALL_SUBJECT
 from ..events.log import LOG
 from ..events.task import DEFAULT_CLIENT
 from .access import CLIENT_USER
+
+Entry = dict[str, Any]
 
 
 def _reads(*streams: str) -> list[str]:
@@ -21,68 +24,72 @@ def _reads(*streams: str) -> list[str]:
 # Unless an account imports this, the server also answers each request that it has no JetStream.
 _ACCOUNT_INFO = "$JS.API.INFO"
 _EVERYONE_ASKS = [_ACCOUNT_INFO, *_reads(LOG.name, BLOBS.name), f"{BLOBS.prefix}.*.*"]
-_STACK_ASKS = [
+_COORDINATOR_ASKS = [
     _ACCOUNT_INFO,
     *_reads(LOG.name, BLOBS.name, INBOX.name),
     *(f"{layout.prefix}.>" for layout in (LOG, BLOBS, INBOX)),
     "$JS.API.STREAM.INFO.*",
     f"$JS.API.STREAM.PURGE.{INBOX.name}",
 ]
-_STACK_HEARS = [f"{LOG.mirror}.>", f"{INBOX.mirror}.>"]
-_STACK_ANSWERS = [f"{ASK_PREFIX}.*", f"{ARCHIVE_PREFIX}.>"]
-_WORKERS_SAY = [
+_WORKERS_ASK = [
     *_EVERYONE_ASKS,
-    f"{BLOBS.prefix}.event.>",
+    f"{BLOBS.prefix}.event.*.*",
     f"{LOG.prefix}.task.*",
     f"{LOG.prefix}.host.*",
-    f"{ARCHIVE_PREFIX}.>",
-    f"{LIVE_PREFIX}.*",
-    HEARTBEAT_SUBJECT,
 ]
+_EVENTS, _LETTERS, _LIVE = f"{LOG.mirror}.>", f"{INBOX.mirror}.>", f"{LIVE_PREFIX}.*"
+_ARCHIVE, _QUESTIONS = f"{ARCHIVE_PREFIX}.>", f"{ASK_PREFIX}.*"
 
 
 def accounts(passwords: dict[str, str]) -> dict[str, Any]:
-    def user(name: str, says: list[str] | None = None) -> dict[str, Any]:
-        rights = {"permissions": {"publish": {"allow": says}}} if says else {}
-        return {"user": name, "password": passwords[name]} | rights
-
-    def client(name: str) -> dict[str, Any]:
-        # The server adds the client's name to each letter's subject, so none can pose as another.
-        suffix = "" if name == DEFAULT_CLIENT else f".{name}"
-        (inbox,) = _imports("service", "STREAMS", [f"{INBOX.prefix}.*{suffix}"])
+    def account(user: str, *imports: list[Entry], exports: Sequence[Entry] = ()) -> Entry:
         return {
-            "users": [
-                user(CLIENT_USER + name, [*_EVERYONE_ASKS, *_STACK_ANSWERS, f"{INBOX.prefix}.*"])
-            ],
-            "imports": [
-                inbox | {"to": f"{INBOX.prefix}.*"},
-                *_imports("service", "STREAMS", _EVERYONE_ASKS),
-                *_imports("stream", "STREAMS", [f"{LOG.mirror}.>"]),
-                *_imports("service", "STACK", _STACK_ANSWERS),
-                *_imports("stream", "STACK", [f"{LIVE_PREFIX}.*"]),
-            ],
+            "users": [{"user": user, "password": passwords[user]}],
+            "imports": [entry for some in imports for entry in some],
+            "exports": exports,
         }
 
-    clients = [name for name in passwords if name.startswith(CLIENT_USER)]
+    def client(user: str) -> Entry:
+        # The server adds the client's name to each letter's subject, so none can pose as another.
+        name, letters = user.removeprefix(CLIENT_USER), f"{INBOX.prefix}.*"
+        signed = letters if name == DEFAULT_CLIENT else f"{letters}.{name}"
+        entry = account(
+            user,
+            [_imports("service", "STREAMS", [signed])[0] | {"to": letters}],
+            _imports("service", "STREAMS", _EVERYONE_ASKS),
+            _imports("stream", "STREAMS", [_EVENTS]),
+            _imports("service", "COORDINATORS", [_ARCHIVE, _QUESTIONS]),
+            _imports("stream", "WORKERS", [_LIVE]),
+        )
+        says = [*_EVERYONE_ASKS, _ARCHIVE, _QUESTIONS, letters]
+        entry["users"][0]["permissions"] = {"publish": {"allow": says}}
+        return entry
+
+    shared = _exports("service", _COORDINATOR_ASKS) + _exports("stream", [_EVENTS, _LETTERS])
     return {
-        "STREAMS": {
-            "jetstream": "enabled",
-            "users": [user("setup")],
-            "exports": _exports("service", _STACK_ASKS) + _exports("stream", _STACK_HEARS),
-        },
-        "STACK": {
-            "users": [user("coordinator"), user("worker", _WORKERS_SAY)],
-            "imports": _imports("service", "STREAMS", _STACK_ASKS)
-            + _imports("stream", "STREAMS", _STACK_HEARS),
-            "exports": _exports("service", _STACK_ANSWERS)
-            + _exports("stream", [f"{LIVE_PREFIX}.*"]),
-        },
-    } | {name: client(name.removeprefix(CLIENT_USER)) for name in clients}
+        "STREAMS": account("setup", exports=shared) | {"jetstream": "enabled"},
+        "COORDINATORS": account(
+            "coordinator",
+            _imports("service", "STREAMS", _COORDINATOR_ASKS),
+            _imports("stream", "STREAMS", [_EVENTS, _LETTERS]),
+            _imports("stream", "WORKERS", [HEARTBEAT_SUBJECT, _LIVE]),
+            exports=_exports("service", [_ARCHIVE, _QUESTIONS])
+            + _exports("stream", [ROLL_CALL_SUBJECT]),
+        ),
+        "WORKERS": account(
+            "worker",
+            _imports("service", "STREAMS", _WORKERS_ASK),
+            _imports("stream", "STREAMS", [_EVENTS]),
+            _imports("service", "COORDINATORS", [_ARCHIVE]),
+            _imports("stream", "COORDINATORS", [ROLL_CALL_SUBJECT]),
+            exports=_exports("stream", [HEARTBEAT_SUBJECT, _LIVE]),
+        ),
+    } | {user: client(user) for user in passwords if user.startswith(CLIENT_USER)}
 
 
-def _exports(kind: str, subjects: list[str]) -> list[dict[str, Any]]:
+def _exports(kind: str, subjects: list[str]) -> list[Entry]:
     return [{kind: subject} for subject in subjects]
 
 
-def _imports(kind: str, account: str, subjects: list[str]) -> list[dict[str, Any]]:
+def _imports(kind: str, account: str, subjects: list[str]) -> list[Entry]:
     return [{kind: {"account": account, "subject": subject}} for subject in subjects]

@@ -37,14 +37,20 @@ class Archive:
             )
 
     def add(self, chunks: list[Stored]) -> None:
-        """They are on the disk when this returns."""
+        """They are on the disk, and have been read back, when this returns. The first stays."""
         self.check_in_place()
         if not self.file.exists():
             write_private(self.file, b"")
         with self._open() as database, database:
             database.execute("CREATE TABLE IF NOT EXISTS chunks (name TEXT PRIMARY KEY, data BLOB)")
-            rows = [(chunk.subject, zlib.compress(chunk.body)) for chunk in chunks]
-            database.executemany("INSERT OR IGNORE INTO chunks VALUES (?, ?)", rows)
+            insert = "INSERT OR IGNORE INTO chunks VALUES (?, ?)"
+            new = [
+                c
+                for c in chunks
+                if database.execute(insert, [c.subject, zlib.compress(c.body)]).rowcount
+            ]
+        if any(self.get(chunk.subject) != chunk.body for chunk in new):
+            raise Unavailable(f"{self.file} does not give back what went in")
         write_private(self._note, bytes(self.file))
 
     def get(self, name: str) -> bytes | None:
@@ -53,6 +59,12 @@ class Archive:
         with self._open() as database:
             row = database.execute("SELECT data FROM chunks WHERE name = ?", [name]).fetchone()
         return row and zlib.decompress(row[0])
+
+    def names(self) -> set[str]:
+        if not self.file.exists():
+            return set()
+        with self._open() as database:
+            return {name for (name,) in database.execute("SELECT name FROM chunks")}
 
     def chunks(self) -> Iterator[Stored]:
         self.check_in_place()

@@ -7,6 +7,7 @@ settings files, and `manifest.json` has the hash of each.
 import hashlib
 import itertools
 import os
+import re
 import tempfile
 import zipfile
 import zlib
@@ -21,8 +22,10 @@ from msgspec import Struct
 from ..events.blobs import BLOBS
 from ..events.connection import Connection
 from ..events.inbox import INBOX, identity_of
-from ..events.log import LOG
+from ..events.log import LOG, Log
+from ..events.loop import Position, agrees
 from ..events.stream import Layout, Stored, Stream
+from ..events.training import CheckpointSaved
 from ..schemas.errors import BadInput
 from ..schemas.stack import STACK_FILE
 from .archive import Archive
@@ -32,6 +35,7 @@ FORMAT = 1
 ENTRY_BYTES = 4 * 2**20
 
 _MANIFEST = "manifest.json"
+_BLOB = re.compile(rb'"sha256":"([0-9a-f]{64})","size":[1-9]')
 _DECODER = msgspec.msgpack.Decoder(list[Stored])
 
 
@@ -41,11 +45,18 @@ class Manifest(Struct, kw_only=True):
     events: int = 0
     # Sequences that the log had lost. An empty event stands for each, so others keep theirs.
     lost: int = 0
+    # Blobs that events name and that were not there.
+    missing_blobs: int = 0
+    last_event: Position = Position()
     sha256: dict[str, str] = {}
+
+    def lacks_more_than(self, earlier: "Manifest") -> bool:
+        return self.lost > earlier.lost or self.missing_blobs > earlier.missing_blobs
 
 
 async def back_up(home: Home, connection: Connection, registry: Path, file: Path) -> Manifest:
     """Each part is read after those that refer to it, so the copy is whole though work goes on."""
+    earlier, archive, named = _manifest_of(file), Archive(home), set[bytes]()
     with _drafted(file) as zipped:
         writer = _Writer(zipped)
         async for letter in _messages(connection, INBOX):
@@ -56,14 +67,28 @@ async def back_up(home: Home, connection: Connection, registry: Path, file: Path
                 writer.manifest.lost += 1
             writer.add(LOG, event)
             writer.manifest.events = event.seq
+            writer.manifest.last_event = Position(event.seq, event.headers.get("ce-id", ""))
+            if event.headers.get("ce-type") != CheckpointSaved.TYPE:  # `gc` may drop weights.
+                named.update(_BLOB.findall(event.body))
+        # The archive's chunk counts, since anyone can store other bytes under its address.
+        archived = archive.names()
         async for chunk in _messages(connection, BLOBS):
+            if chunk.subject not in archived:
+                writer.add(BLOBS, chunk)
+                named.discard(_sha256_of(chunk))
+        for chunk in archive.chunks():
             writer.add(BLOBS, chunk)
-        for chunk in Archive(home).chunks():
-            writer.add(BLOBS, chunk)
+            named.discard(_sha256_of(chunk))
+        writer.manifest.missing_blobs = len(named)
         for name, path in (("registry.yaml", registry), (STACK_FILE, home.root / STACK_FILE)):
             if path.exists():
                 writer.write(name, path.read_bytes())
         writer.finish()
+        if earlier and (
+            writer.manifest.lacks_more_than(earlier)
+            or not await agrees(Log(connection), earlier.last_event)
+        ):
+            raise BadInput(f"{file} holds what this log does not", fix="choose another name")
     return writer.manifest
 
 
@@ -72,6 +97,7 @@ class Backup:
         self._file = file
         with self._reading() as zipped:
             self.manifest = msgspec.json.decode(zipped.read(_MANIFEST), type=Manifest)
+            self.size = sum(entry.file_size for entry in zipped.infolist())
         if self.manifest.format > FORMAT:
             raise BadInput(f"{file} was written by a newer rung", fix="upgrade this one")
 
@@ -139,8 +165,7 @@ class _Writer:
 
 async def _messages(connection: Connection, layout: Layout) -> AsyncIterator[Stored]:
     stream = Stream(connection, layout)
-    last = await stream.last()
-    async with aclosing(stream.scan(0, last.seq if last else 0)) as batches:
+    async with aclosing(stream.scan(0, await stream.end())) as batches:
         async for batch in batches:
             for message in batch:
                 yield message
@@ -149,8 +174,6 @@ async def _messages(connection: Connection, layout: Layout) -> AsyncIterator[Sto
 @contextmanager
 def _drafted(file: Path) -> Iterator[zipfile.ZipFile]:
     """An earlier backup of that name stays until the new one is whole."""
-    if file.exists() and not _is_a_backup(file):
-        raise BadInput(f"{file} exists and is not a backup", fix="choose another name")
     try:
         handle, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     except OSError as error:
@@ -166,12 +189,19 @@ def _drafted(file: Path) -> Iterator[zipfile.ZipFile]:
         Path(name).unlink(missing_ok=True)
 
 
-def _is_a_backup(file: Path) -> bool:
+def _manifest_of(file: Path) -> Manifest | None:
+    """That of the backup that is to be replaced."""
+    if not file.exists() or (file.is_file() and not file.stat().st_size):
+        return None
     try:
-        return file.is_file() and (not file.stat().st_size or bool(Backup(file)))
+        return Backup(file).manifest
     except BadInput:
-        return False
+        raise BadInput(f"{file} exists and is not a backup", fix="choose another name") from None
 
 
 def _time_of(event: Stored) -> str:
     return event.headers.get("ce-time") or event.headers["Nats-Time-Stamp"]
+
+
+def _sha256_of(chunk: Stored) -> bytes:
+    return chunk.subject.rpartition(".")[0].rpartition(".")[2].encode()

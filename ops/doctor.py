@@ -17,11 +17,10 @@ from ..consumers.inference.model_files import cached_path
 from ..consumers.inference.remote import client_for
 from ..consumers.intake.ladders import pin_model
 from ..consumers.parts.environments import probe
-from ..consumers.parts.sandbox.run import run
-from ..consumers.parts.sandbox.view import View
+from ..consumers.parts.sandbox.run import try_out
 from ..events.connection import connect
 from ..events.log import Log
-from ..events.pinned import Caps, Model
+from ..events.pinned import Model
 from ..projections.queries import reading
 from ..schemas.errors import RungError, Unavailable
 from ..schemas.registry import Registry, read_registry
@@ -78,10 +77,7 @@ def _program(name: str) -> str:
 
 
 def _sandbox() -> str:
-    view = View("/project", probe(sys.executable), Caps())
-    ran = asyncio.run(run(programs.find("bwrap"), view, [], "python -c pass || python3 -c pass"))
-    if ran.status:
-        raise Unavailable(f"Python does not run in it: {ran.output.decode(errors='replace')}")
+    asyncio.run(try_out(programs.find("bwrap"), probe(sys.executable)))
     return "runs Python without a network"
 
 

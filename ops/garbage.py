@@ -15,7 +15,6 @@ from ..events.blobs import BLOBS
 from ..events.connection import Connection
 from ..events.stream import Stored, Stream
 from ..projections.queries import Queries
-from ..schemas.errors import Unavailable
 from ..schemas.registry import Registry
 from .archive import Archive
 from .home import Home, cache_folder
@@ -43,8 +42,8 @@ class Collector:
 
     async def archive_blobs(self, collected: Collected) -> None:
         stream, archive = Stream(self.connection, BLOBS), Archive(self.home)
-        last, old, until = await stream.last(), list[Stored](), 0
-        async with aclosing(stream.scan(0, last.seq if last else 0)) as batches:
+        old, until = list[Stored](), 0
+        async with aclosing(stream.scan(0, await stream.end())) as batches:
             async for batch in batches:
                 if not (aged := list(takewhile(self._is_old, batch))):
                     break
@@ -54,21 +53,6 @@ class Collector:
                     await self._move(old, until, stream, archive, collected)
                     old = []
         await self._move(old, until, stream, archive, collected)
-
-    def drop_models(self, registry: Registry | None, collected: Collected) -> None:
-        """Those that the registry does not name and nothing has read lately."""
-        models = cache_folder("models")
-        names = (
-            [name for name, role in registry.roles.items() if role.model.repo] if registry else []
-        )
-        named = {cached_path(pin_model(registry, name), models) for name in names if registry}
-        for file in sorted(set(models.glob("*/*.gguf")) - named):
-            if file.exists() and max(file.stat().st_atime, file.stat().st_mtime) < self._cut_off:
-                collected.models.append(str(file.relative_to(models)))
-                for part in list(_files_of(file)):
-                    collected.model_bytes += part.lstat().st_size
-                    if not self.dry_run:
-                        part.unlink()
 
     async def drop_checkpoints(self, queries: Queries, is_told: bool, collected: Collected) -> None:
         stream, archive = Stream(self.connection, BLOBS), Archive(self.home)
@@ -80,12 +64,10 @@ class Collector:
                     await stream.purge(f"{row['sha256']}.*")
                     archive.drop(row["sha256"])
 
-    @property
-    def _cut_off(self) -> float:
-        return time.time() - self.days * 86_400
-
     def _is_old(self, chunk: Stored) -> bool:
-        return datetime.fromisoformat(chunk.headers["Nats-Time-Stamp"]).timestamp() < self._cut_off
+        return datetime.fromisoformat(chunk.headers["Nats-Time-Stamp"]).timestamp() < _cut_off(
+            self.days
+        )
 
     async def _move(
         self,
@@ -98,11 +80,31 @@ class Collector:
         collected.archived_bytes += sum(len(chunk.body) for chunk in chunks)
         if chunks and not self.dry_run:
             archive.add(chunks)
-            if any(archive.get(chunk.subject) != chunk.body for chunk in chunks):
-                raise Unavailable(
-                    f"{archive.file} does not give back what went in, so it all stays"
-                )
             await stream.purge("*.*", before=until + 1)
+
+
+def drop_models(
+    registry: Registry | None, days: float, dry_run: bool, collected: Collected
+) -> None:
+    """Those that the registry does not name and nothing has read lately."""
+    models, named = cache_folder("models"), set[Path]()
+    for name, role in registry.roles.items() if registry else ():
+        if registry and (role.model.repo or role.model.path):
+            model = pin_model(registry, name)
+            named.add((Path(model.path) if model.path else cached_path(model, models)).resolve())
+    for file in sorted(models.glob("*/*.gguf")):
+        if not file.exists() or file.resolve() in named:
+            continue
+        if max(file.stat().st_atime, file.stat().st_mtime) < _cut_off(days):
+            collected.models.append(str(file.relative_to(models)))
+            for part in list(_files_of(file)):
+                collected.model_bytes += part.lstat().st_size
+                if not dry_run:
+                    part.unlink()
+
+
+def _cut_off(days: float) -> float:
+    return time.time() - days * 86_400
 
 
 def _files_of(model: Path) -> Iterator[Path]:

@@ -117,3 +117,5 @@ async def _logged(announcing: Awaitable[None]) -> None:
         await announcing
     except (RungError, OSError) as error:
         logger.error("batch_finished: %s", str(error) or f"no end within {TIMEOUT_S} s")
+    except Exception as error:  # It would come again after each restart. Its text may be secret.
+        logger.error("batch_finished: %s", type(error).__name__)

@@ -18,6 +18,10 @@ _SETTINGS = {
     "log_line_prefix": "",
     # Rows and their position commit together, so a lost commit is only projected again.
     "synchronous_commit": "off",
+    # Nothing replicates the tables, so a rebuild need not write each row twice.
+    "wal_level": "minimal",
+    "max_wal_senders": "0",
+    "default_toast_compression": "lz4",
     # These live in the data folder, and not in /dev/shm where a killed server would leave them.
     "dynamic_shared_memory_type": "mmap",
 }

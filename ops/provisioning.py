@@ -3,6 +3,7 @@
 Each part gets a folder of its own, with only the secrets that it needs.
 """
 
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -35,7 +36,14 @@ class Deployment(Struct):
 def provision(folder: Path, servers: list[str], listen: str | None, socket: str | None) -> None:
     """The passwords and the certificate stay the same from one run to the next."""
     own = folder / "setup"
-    own.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if listen and not re.fullmatch(r"[\d.]+|\[[\da-f:]+\]", listen):
+        raise BadInput("--listen: expected an address without a port, such as 0.0.0.0")
+    if (
+        len(servers) > 1
+        and max(int(_route(place).rpartition(":")[2]) for place in servers) >= 2**16
+    ):
+        raise BadInput(f"--server: a cluster also needs the port {ROUTE_PORT_OFFSET} above each")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     known = _deployment_in(folder) if (own / "deployment.json").exists() else None
     if known and known.servers != servers:
         raise BadInput(f"{folder} is for {', '.join(known.servers)}", fix="name a new folder")
@@ -63,7 +71,7 @@ def provision(folder: Path, servers: list[str], listen: str | None, socket: str 
         coordinator |= _postgres(folder / "postgres", database, socket)
     _write_settings(folder / "coordinator", coordinator)
     _write_settings(folder / "worker", {"RUNG_NATS_URL": address("worker")})
-    _write_settings(own, {"RUNG_NATS_SETUP_URL": address("setup")})
+    _write_settings(own, coordinator | {"RUNG_NATS_SETUP_URL": address("setup")})
 
 
 async def create_its_streams(folder: Path) -> None:

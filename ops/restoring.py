@@ -37,7 +37,7 @@ async def restore(home: Home, backup: Backup) -> None:
         if urls.is_local:
             await _fill_store(store, backup)
         else:
-            async with connect(urls.setup, "restore", patience_s=30) as connection:
+            async with connect(urls.for_setup(), "restore", patience_s=30) as connection:
                 await create_streams(connection)
                 await _fill(connection, backup)
         for name, path in (("registry.yaml", "registry.yaml"), (STACK_FILE, RESTORED_SETTINGS)):
@@ -66,20 +66,28 @@ async def _fill_store(store: Path, backup: Backup) -> None:
 
 
 async def _fill(connection: Connection, backup: Backup) -> None:
-    if await Log(connection).stream.last():
-        raise BadInput("the log on this NATS has events already", fix="restore into an empty one")
-    for layout in (BLOBS, LOG, INBOX):
-        stream = Stream(connection, layout)
-        for group in _groups(backup.messages(layout)):
-            await asyncio.gather(*(_write(stream, message) for message in group))
+    """It goes on where an earlier try stopped, since nothing can be taken out of a log."""
+    log, blobs = Stream(connection, LOG), Stream(connection, BLOBS)
+    if (last := await log.last()) and _essence(last) not in map(_essence, backup.messages(LOG)):
+        raise BadInput("the log on this NATS has other events", fix="restore into an empty one")
+    for group in _groups(backup.messages(BLOBS)):
+        await asyncio.gather(*(_write(blobs, chunk, {}, expected=0) for chunk in group))
+    for group in _groups(backup.messages(LOG)):
+        while group := [event for event in group if not last or event.seq > last.seq]:
+            await asyncio.gather(
+                *(_write(log, e, {"Nats-Expected-Last-Sequence": str(e.seq - 1)}) for e in group)
+            )
+            last = await log.last()
+    for letter in backup.messages(INBOX):
+        await _write(Stream(connection, INBOX), letter, {})
     await _compare(connection, backup)
 
 
-async def _write(stream: Stream, message: Stored) -> None:
-    """One connection keeps the order. `_compare` notices a write that was repeated."""
-    expected = 0 if stream.layout == BLOBS else None
-    with suppress(Conflict):  # A chunk may be both in the stream and in the archive.
-        await stream.write(message.subject, message.body, message.headers, expected)
+async def _write(
+    stream: Stream, message: Stored, more: dict[str, str], expected: int | None = None
+) -> None:
+    with suppress(Conflict):  # It is there already, or it is not yet its turn.
+        await stream.write(message.subject, message.body, message.headers | more, expected)
 
 
 async def _compare(connection: Connection, backup: Backup) -> None:

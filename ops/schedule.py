@@ -15,6 +15,7 @@ from ..consumers.parts.machine import MACHINE
 from ..consumers.parts.processes import child, python_module
 from ..schemas.errors import RungError, Unavailable
 from ..schemas.stack import Backups, folder_in, read_stack_settings
+from .disk import RESERVE_BYTES
 from .home import Home
 
 logger = logging.getLogger(__name__)
@@ -65,17 +66,24 @@ async def _back_up(home: Home, settings: Backups) -> None:
     from .restoring import try_restoring
 
     plan, folder = read_plan(home), folder_in(home.root, settings.folder)
-    drafts = folder / f".{_prefix(home)}"
+    earlier, drafts = backups_of(home, settings), folder / f".{_prefix(home)}"
     shutil.rmtree(drafts, ignore_errors=True)
     drafts.mkdir(mode=0o700, parents=True)
     try:
         async with connect(plan.nats.coordinator, "backup", patience_s=60) as connection:
-            await back_up(home, connection, Path(plan.registry), drafts / "backup.zip")
-        await try_restoring(Backup(drafts / "backup.zip"), drafts)
+            made = await back_up(home, connection, Path(plan.registry), drafts / "backup.zip")
+        backup = Backup(drafts / "backup.zip")
+        if shutil.disk_usage(drafts).free < 2 * backup.size + RESERVE_BYTES:
+            raise Unavailable(f"{folder} has no room for a trial restore")
+        await try_restoring(backup, drafts)
         name = f"{_prefix(home)}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.zip"
         (drafts / "backup.zip").replace(folder / name)
     finally:
         shutil.rmtree(drafts)
+    if made.lacks_more_than(Backup(earlier[-1]).manifest if earlier else made):
+        problem = f"the store has lost events or blobs since the backup {earlier[-1]}"
+        write_private(home.damage, problem.encode())
+        raise Unavailable(problem)
     for old in backups_of(home, settings)[: -settings.keep]:
         old.unlink()
 

@@ -36,6 +36,7 @@ async def coordinator(home: Home, plan: Plan) -> None:
         intake = Intake(
             log.written_by("intake"),
             inbox,
+            marks / "intake.json",
             lambda: registry_at(home, registry),
             lambda: disk.check_room(home),
         )

@@ -120,8 +120,12 @@ def _plan(home: Home) -> Plan:
         from .certificates import certificate_in
 
         access.nats.certificate = certificate_in(home.tls, [access.nats.place(from_afar=True)])
-    access.save(home)
     nats, database = access.nats_urls(), access.database_urls()
+    was_elsewhere = access.log_is_elsewhere and (home.root / "witness.json").exists()
+    if nats.is_local and was_elsewhere and not (home.root / "nats").exists():
+        raise BadInput(f"the log of {home.root} is on another NATS", fix="set RUNG_NATS_URL")
+    access.log_is_elsewhere = not nats.is_local
+    access.save(home)
     servers: list[Service] = []
     if nats.is_local:
         command = nats_server.prepare(home, access.nats)

@@ -3,13 +3,13 @@
 import hashlib
 import os
 import subprocess
-import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import platformdirs
 
 from ..consumers.parts.files import write_private
+from ..consumers.parts.processes import python_module
+from .access import Access
 from .home import Home
 
 _PASSED_ON = ("RUNG_", "OTEL_", "HF_", "XDG_CACHE_HOME", "PATH", "SSL_CERT_")
@@ -46,7 +46,7 @@ class Unit:
         self._link = self.file.parent / "default.target.wants" / self.name
 
     def text(self, arguments: Sequence[str]) -> str:
-        words = [str(Path(sys.executable).with_name("rung")), *arguments]
+        words = python_module("rung.producers.cli.main", *arguments)
         return _UNIT.format(
             description=self._kind.replace("-", " "),
             command=" ".join(_quoted(w).replace("%", "%%").replace("$", "$$") for w in words),
@@ -56,12 +56,19 @@ class Unit:
     def install(self, arguments: Sequence[str], variables: dict[str, str]) -> list[str]:
         """It gives what went wrong. The unit is enabled for the next login all the same."""
         passed = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
+        # What `rung env` printed would turn into another server's address once it is renewed.
+        own = Access.of(self._home)
+        passed = {
+            k: v for k, v in passed.items() if not (own.nats.user_of(v) or own.postgres.user_of(v))
+        }
         passed |= {"RUNG_HOME": str(self._home.root)} | variables
         if "RUNG_REGISTRY" in passed:
             passed["RUNG_REGISTRY"] = str(self._home.registry)
         self._home.folder("run")
-        lines = "".join(f"{name}={_quoted(value)}\n" for name, value in passed.items())
-        write_private(self.settings, os.fsencode(lines))
+        earlier = self.settings.read_text().splitlines() if self.settings.exists() else []
+        lines = [f"{name}={_quoted(value)}" for name, value in passed.items()]
+        lines += [line for line in earlier if not line.startswith(_PASSED_ON)]  # The user's keys.
+        write_private(self.settings, os.fsencode("\n".join([*lines, ""])))
         self._link.parent.mkdir(parents=True, exist_ok=True)
         self.file.write_text(self.text(arguments))
         self._link.unlink(missing_ok=True)

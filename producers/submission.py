@@ -9,6 +9,7 @@ import msgspec
 
 from ..consumers.parts.environments import choose_python, probe
 from ..consumers.parts.git import git
+from ..consumers.parts.limits import Limits
 from ..consumers.parts.setups import Checkout, Setup, Setups
 from ..consumers.parts.snapshots.store import store, text_files
 from ..consumers.parts.snapshots.taking import take
@@ -38,6 +39,7 @@ class Desk:
 
     def __init__(self, client: Client, registry: Registry | None) -> None:
         disk.check_room(client.home)
+        self._client = client
         self._blobs = client.log.blobs
         self._shelf = Setups(client.log.connection)
         self._home = client.home
@@ -50,9 +52,13 @@ class Desk:
             )
 
     async def letter(self, task: Task, **more: Any) -> Letter:
-        return letter_of(task) | {
-            "checkout": msgspec.to_builtins(await self.checkout(task, **more))
-        }
+        checkout = await self.checkout(task, **more)
+        await self.apply_limits()
+        return letter_of(task) | {"checkout": msgspec.to_builtins(checkout)}
+
+    async def apply_limits(self) -> None:
+        if self._registry:
+            await Limits(self._client.log).follow(self._registry, [self._client.name])
 
     async def checkout(self, task: Task, **more: Any) -> Checkout:
         """Upload what the task needs. `more` sets further fields."""

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from typing import Any
 
 import psycopg
 
@@ -14,16 +13,15 @@ from ..events.loop import Diverged, Position, consume
 from ..schemas.errors import Unavailable
 from . import tables
 from .queries import open_database
-from .writing import statement_for
+from .writing import Changes, Database
 
 IDLE_CHECK_S = 1
 # A commit costs as much as a hundred events, so a trickle of them is gathered for this long.
 GATHER_S = 0.05
 FULL_BATCH = 100
+REBUILD_BYTES = 4 * 2**20
 
 _WRITER_LOCK = int.from_bytes(b"rung")
-
-Database = psycopg.AsyncConnection[Any]
 
 
 class Projector:
@@ -61,7 +59,8 @@ class Projector:
                     raise Unavailable(f"the tables are at sequence {seq}, behind {self._seq}")
                 # A rebuild, or another projector, may have gone past this batch already.
                 if fresh := [record for record in batch if record.seq > seq]:
-                    await database.execute(*statement_for(fresh))
+                    (changes := Changes()).add(fresh)
+                    await changes.write(database)
             self._seq = batch[-1].seq if batch else self._seq
             self._checked_at = time.monotonic()
             await asyncio.sleep(GATHER_S if 0 < len(batch) < FULL_BATCH else 0)
@@ -75,16 +74,18 @@ class Projector:
             aclosing(self._log.scan()) as batches,
         ):
             await _recreate(database)
-            # Postgres writes one batch while the next is read.
-            writing: asyncio.Future[Any] = asyncio.gather()
+            # Postgres writes some changes while the next ones are gathered.
+            changes, writing = Changes(), asyncio.gather()
             try:
                 async for batch in batches:
-                    statement = statement_for(batch)
-                    await writing
-                    writing = asyncio.create_task(database.execute(*statement))
+                    if changes.size > REBUILD_BYTES:
+                        await writing
+                        changes, writing = Changes(), asyncio.gather(changes.write(database))
+                    changes.add(batch)
                     count += len(batch)
             finally:
                 await writing
+            await changes.write(database)
             await _execute(database, tables.indexes())
         return count
 

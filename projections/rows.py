@@ -29,24 +29,9 @@ Row = dict[str, Any]
 Rows = Iterator[tuple[Table, Row]]
 
 
-def event_row(record: Record) -> Row:
-    return {
-        "seq": record.seq,
-        "event_id": record.id,
-        "type": record.type,
-        "subject": record.subject,
-        "source": record.headers.get("ce-source"),
-        "task_id": getattr(record.event, "task_id", None),
-        "causation_id": record.cause,
-        "traceparent": record.traceparent,
-        "time": record.time,
-        "data": record.event,
-    }
-
-
 def rows_of(record: Record) -> Rows:
-    """For the other tables. The commonest events come first."""
-    time = record.time
+    """Besides its row in `events`. The commonest events come first."""
+    time = record.time_text
     match event := record.event:
         case StepDispatched():
             yield _row(tables.steps, event, attempts=event.attempt)

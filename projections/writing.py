@@ -1,4 +1,4 @@
-"""Turn a batch of events into one statement, which carries all rows and the new position."""
+"""Gather the rows of many events, and write them together with the new position."""
 
 import re
 from collections import defaultdict
@@ -8,38 +8,60 @@ from operator import itemgetter
 from typing import Any
 
 import msgspec
+import psycopg
 from sqlalchemy import Table
 
 from ..events.envelope import Record
+from ..events.loop import Position, position_of
 from . import tables
-from .rows import Row, event_row, rows_of
+from .rows import Row, rows_of
 
 # The log keeps the true bytes, and Postgres has no NUL in text.
 _NUL = re.compile(rb"(\\\\)|\\u0000")
+# JSON has no raw control character, so with these for a quote and a comma it needs no escapes.
+_COPY_EVENTS = b"""COPY events (seq, event_id, type, subject, source, task_id, causation_id,
+    traceparent, time, data) FROM STDIN (FORMAT csv, QUOTE e'\\x01', DELIMITER e'\\x02')"""
 
-Statement = tuple[bytes, list[Any]]
-
-
-def statement_for(batch: list[Record]) -> Statement:
-    groups = _grouped(batch)
-    parts = [_insert(tables.events, frozenset(tables.events.columns.keys()))]
-    parts += [_insert(table, columns) + _or_update(table, columns) for table, columns in groups]
-    steps = ", ".join(f"part{number} AS ({part})" for number, part in enumerate(parts))
-    moved = f"UPDATE {tables.projection.name} SET seq = %s, event_id = %s, halted = NULL"
-    rows = [[event_row(record) for record in batch], *groups.values()]
-    return f"WITH {steps} {moved}".encode(), [*map(_json, rows), batch[-1].seq, batch[-1].id]
+Database = psycopg.AsyncConnection[Any]
 
 
-def _grouped(batch: list[Record]) -> dict[tuple[Table, frozenset[str]], list[Row]]:
-    """One merged row for each key, grouped by the columns that they set."""
-    merged: dict[tuple[Table, Any], Row] = {}
-    for record in batch:
-        for table, row in rows_of(record):
-            merged.setdefault((table, _key_of(table)(row)), row).update(row)
-    groups: dict[tuple[Table, frozenset[str]], list[Row]] = defaultdict(list)
-    for (table, _), row in merged.items():
-        groups[table, frozenset(row)].append(row)
-    return groups
+class Changes:
+    """Rows with the same key are merged, so that most are written once."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._position = Position()
+        self._events: list[bytes] = []
+        self._rows: dict[tuple[Table, Any], Row] = {}
+
+    def add(self, batch: list[Record]) -> None:
+        self._events.append(_without_nul(b"".join(map(_event_line, batch))))
+        self._position, self.size = position_of(batch[-1]), self.size + len(self._events[-1])
+        for record in batch:
+            for table, row in rows_of(record):
+                self._rows.setdefault((table, _key_of(table)(row)), row).update(row)
+
+    async def write(self, database: Database) -> None:
+        async with database.cursor().copy(_COPY_EVENTS) as copy:
+            await copy.write(b"".join(self._events))
+        groups: dict[tuple[Table, tuple[str, ...]], list[Row]] = defaultdict(list)
+        for (table, _), row in self._rows.items():
+            groups[table, tuple(row)].append(row)
+        upserts = [f"part{n} AS ({_upsert(*group)})" for n, group in enumerate(groups)]
+        moved = f"UPDATE {tables.projection.name} SET seq = %s, event_id = %s, halted = NULL"
+        rows = [_without_nul(msgspec.json.encode(group)).decode() for group in groups.values()]
+        statement = f"WITH {', '.join(upserts)} {moved}" if upserts else moved
+        await database.execute(statement.encode(), [*rows, self._position.seq, self._position.id])
+
+
+def _event_line(record: Record) -> bytes:
+    said = record.headers.get
+    fields = (
+        f"{record.seq}\2{record.id}\2{record.type}\2{record.subject}\2{said('ce-source', '')}\2"
+        f"{getattr(record.event, 'task_id', '')}\2{record.cause or ''}\2"
+        f"{record.traceparent or ''}\2{record.time_text}\2"
+    )
+    return fields.encode() + msgspec.json.encode(record.event) + b"\n"
 
 
 @cache
@@ -48,21 +70,13 @@ def _key_of(table: Table) -> Callable[[Row], Any]:
 
 
 @cache
-def _insert(table: Table, columns: frozenset[str]) -> str:
-    names = ", ".join(f'"{name}"' for name in sorted(columns))
-    source = f"jsonb_populate_recordset(NULL::{table.name}, %s::jsonb)"
-    return f"INSERT INTO {table.name} ({names}) SELECT {names} FROM {source}"
+def _upsert(table: Table, columns: tuple[str, ...]) -> str:
+    key, names = table.primary_key.columns.keys(), ", ".join(f'"{name}"' for name in columns)
+    changes = ", ".join(f'"{name}" = excluded."{name}"' for name in columns if name not in key)
+    return f"""INSERT INTO {table.name} ({names})
+        SELECT {names} FROM json_populate_recordset(NULL::{table.name}, %s::json)
+        ON CONFLICT ({", ".join(key)}) DO UPDATE SET {changes}"""
 
 
-@cache
-def _or_update(table: Table, columns: frozenset[str]) -> str:
-    key = table.primary_key.columns.keys()
-    changes = ", ".join(f'"{name}" = excluded."{name}"' for name in sorted(columns - {*key}))
-    return f" ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
-
-
-def _json(rows: list[Row]) -> str:
-    data = msgspec.json.encode(rows)
-    if rb"\u0000" in data:
-        data = _NUL.sub(lambda found: found[1] or rb"\ufffd", data)
-    return data.decode()
+def _without_nul(json: bytes) -> bytes:
+    return _NUL.sub(lambda found: found[1] or rb"\ufffd", json) if rb"\u0000" in json else json

@@ -1,8 +1,9 @@
 """What a client may say to the inbox, besides a task."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, StringConstraints
+from pydantic import AfterValidator, AwareDatetime, Field, StringConstraints
 
 from .errors import BadInput
 from .fields import Count, Schema
@@ -11,6 +12,12 @@ MAX_BATCH_TASKS = 50_000
 MAX_PROBLEMS_LISTED = 200
 
 Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{20}$")]
+Deadline = Annotated[
+    AwareDatetime,
+    Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC)),
+    # Postgres takes fewer offsets than Python does.
+    AfterValidator(lambda moment: moment.astimezone(UTC)),
+]
 
 
 class Cancel(Schema):
@@ -24,7 +31,7 @@ class Steer(Schema):
 
 
 class BatchLimits(Schema):
-    deadline: AwareDatetime | None = None
+    deadline: Deadline | None = None
     max_tokens: Count | None = None
 
 

@@ -8,6 +8,7 @@ from rung.events.envelope import Record
 from rung.events.gates import GatesRequested
 from rung.events.hosts import HostJoined
 from rung.events.pinned import Environment, Gate, Model, Role, Rung, Step
+from rung.events.scheduling import LeasesExpired, WorkAssigned
 from rung.events.task import TaskSubmitted
 
 BLOB = Blob("0" * 64, 1)
@@ -86,5 +87,7 @@ def joined(name, start=1, gates=1, url=10):
     )
 
 
-def record(seq, event, at, subject=""):
+def record(seq, event, at, subject=None):
+    is_schedulers = isinstance(event, WorkAssigned | LeasesExpired)
+    subject = subject or ("scheduler" if is_schedulers else "")
     return Record(seq, subject, {"ce-time": datetime.fromtimestamp(at, UTC).isoformat()}, event)

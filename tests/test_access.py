@@ -51,7 +51,12 @@ async def test_no_running_part_can_delete_or_rewrite_the_log(log, connect_as, wh
         info = json.loads(
             (await log.connection.request(f"$JS.API.STREAM.INFO.{LOG.name}", b"")).data
         )
-        return info["config"], info["created"], info["state"]["first_seq"], await log.id_at(1)
+        return (
+            info["config"],
+            info["created"],
+            info["state"]["first_seq"],
+            (await log.stream.at(1)).body,
+        )
 
     before, client = await stream(), await connect_as(who)
     loosened = json.dumps(before[0] | {"max_msgs": 1}).encode()
@@ -73,8 +78,12 @@ async def test_no_running_part_can_delete_or_rewrite_the_log(log, connect_as, wh
 async def test_a_worker_cannot_speak_for_the_scheduler_or_submit_a_task(log, connect_as):
     worker = await connect_as("worker")
     for subject in (f"{LOG.prefix}.limits", "rung.inbox.task"):
-        with pytest.raises(nats.errors.TimeoutError):
-            await worker.request(subject, b"{}", timeout=0.2)
+        with pytest.raises(nats.errors.NoRespondersError):
+            await worker.request(subject, b"{}")
+    subject = uuid.uuid4().hex
+    await worker.publish(GET, fetch := await put(worker, b"{}"), reply=f"{LOG.prefix}.{subject}")
+    await worker.request(GET, fetch)
+    assert await log.read(subject) == []
 
 
 async def test_a_client_cannot_forge_a_gate_result_in_the_log_or_for_other_clients(

@@ -127,6 +127,10 @@ def test_the_compose_files_commands_make_a_working_system(services, models, proj
         assert rung.json(*FIX_ADD)["outcome"] == "verified"
         assert rung.pids().keys() == {"supervisor", "coordinator", "projector"}
         assert rung.sql("SELECT current_user") == [{"current_user": "client"}]
+        rung.env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+        assert "set RUNG_NATS_SETUP_URL" in rung("gc").err
+        rung.env |= settings_in(tmp_path / "deployment/setup/env")
+        assert rung.json("gc", "--days=0")["archived_bytes"] > 0
 
 
 def test_the_service_is_enabled_and_its_command_takes_over_the_stack(own_rung, models, tmp_path):

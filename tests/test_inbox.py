@@ -42,4 +42,6 @@ async def test_plain_json_in_the_inbox_is_answered_in_the_log(own_rung, models):
     assert models.asked() == ["small", "other"], "an edited registry applies from the next task"
     batch = await send({"tasks": [TASK | {"key": "k"}] * 2}, "batch.submitted", kind="batch")
     assert batch["task_ids"] == [ended["task_id"]]
+    limit = {"batch_id": batch["batch_id"], "deadline": "2030-01-01T00:00:00+20:00"}
+    assert (await send(limit, "limited", kind="limit"))["deadline"] == "2029-12-31T04:00:00Z"
     await client.close()

@@ -30,7 +30,7 @@ def test_a_real_model_repairs_the_demo_and_its_server_dies_with_the_worker(own_r
 )
 def test_a_model_file_that_does_not_load_is_a_fault_of_the_environment(rung, content, reason):
     registry = Path(rung.env["RUNG_REGISTRY"])
-    registry.write_text("roles: {small: {model: {path: small.gguf}}}")
+    registry.write_text("roles: {small: {model: {path: small.gguf}, give_up_after_s: 1}}")
     if content:
         registry.with_name("small.gguf").write_bytes(content)
     result = rung.json(*FIX_ADD)

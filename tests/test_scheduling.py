@@ -275,7 +275,9 @@ def test_work_goes_to_a_host_that_can_do_it_and_is_given_up_only_if_none_ever_wi
     assert run.turn() == {"x": "b"}
     run.see(HostLeft("b/1"))
     assert (run.turn(), run.why("x")["reason"]) == ({}, "b is gone, and a: no such interpreter")
-    run.now += PATIENCE_S
+    run.now += 10 * PATIENCE_S
+    assert (run.turn(), run.refused) == ({}, {}), "time in which nobody listened does not count"
+    run.silent_s["b"] = PATIENCE_S
     run.turn()
     assert run.refused["x"] == "host: no host can do it. a: no such interpreter"
 
@@ -380,3 +382,71 @@ def test_a_pick_looks_at_no_more_work_in_a_long_queue_than_in_a_short_one():
         return run.board.work.looks
 
     assert 0 < looks(10) == looks(2000)
+
+
+def test_an_outage_that_is_long_past_ends_nothing_that_was_paused_through_it():
+    run = Run()
+    run.see(BatchPaused("p"))
+    run.want("paused", batch_id="p")
+    run.want("x", batch_id="b")
+    while not run.refused:
+        run.now += 10
+        list(map(run.fail, run.turn()))
+    run.now += 8 * 3600
+    run.see(BatchResumed("p"))
+    run.fail(*run.turn())
+    assert (run.turn(), list(run.refused)) == ({}, ["x"])
+
+
+def test_one_blip_seen_from_many_hosts_is_not_blamed_on_the_call():
+    run = Run()
+    run.see(*map(joined, "bcdefg"))
+    run.want("x")
+    for _ in range(7):
+        run.fail(*run.turn())
+    assert (run.turn(), run.refused) == ({}, {})
+
+
+def test_the_newest_batch_steers_the_tasks_that_it_repeats():
+    run = Run(slots=9)
+    run.see(BatchPaused("old"))
+    run.want("x y", batch_id="old")
+    run.see(BatchPaused("new"), BatchResumed("old"), BatchSubmitted(batch_id="new", task_ids=["x"]))
+    assert list(run.turn()) == ["y"]
+    run.see(BatchResumed("new"))
+    assert list(run.turn()) == ["x"]
+
+
+def test_small_calls_do_not_starve_a_large_one_under_a_quota():
+    run, started = Run(slots=9, quotas=[Quota("minute", tokens=1000)]), []
+    run.want(many("small", 50), batch_id="s")
+    run.want("large", batch_id="l", tokens=900)
+    for minute in range(5):
+        run.want([f"urgent{minute}"], priority="interactive")
+        started += (given := run.turn())
+        for id in given:
+            run.answer(id, tokens=200)
+        run.now += 60
+    assert "large" in started
+
+
+def test_work_that_must_run_alone_gets_its_turn_on_busy_hosts():
+    run = Run()
+    run.want("suspect", batch_id="s")
+    for start in (2, 3):
+        run.turn()
+        run.see(joined("a", start))
+    run.see(HostDrained("a", True))
+    run.turn()
+    run.see(joined("b"), HostDrained("a", False))
+    run.want(many("check", 40), work=check, batch_id="o")
+    run.want(many("call", 40), batch_id="o")
+    run.board.queues[check("", "").need.key].served_at -= 1
+    running = []
+    for _ in range(10):
+        running += run.turn()
+        run.now += 1
+        if "suspect" in running:
+            return
+        run.answer(running.pop(0))
+    pytest.fail("it starves")

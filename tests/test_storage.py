@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import threading
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -96,7 +97,8 @@ def test_a_backup_of_a_running_system_restores_whole_and_its_work_goes_on(
 ):
     models.script(small=[RIGHT, Say("Never.", hold=(hold := threading.Event())), "Yes."])
     done = own_rung.json(*FIX_ADD)
-    assert own_rung.json("gc", "--days=0")["archived_bytes"] > 0
+    elsewhere = replace(own_rung, env=own_rung.env | {"XDG_CACHE_HOME": str(tmp_path / "cache")})
+    assert elsewhere.json("gc", "--days=0")["archived_bytes"] > 0
     batch_id = submit_questions(own_rung, 2)
     eventually(lambda: len(models.requests) == 2)
     events, file = own_rung.events(), tmp_path / "backup.zip"
@@ -116,6 +118,8 @@ def test_a_backup_of_a_running_system_restores_whole_and_its_work_goes_on(
     }
     assert new_rung.json("wait", batch_id)["counts"]["untested"] == 2
     assert new_rung(*ASK).status == 0, "the registry came along"
+    assert new_rung.json("backup", file)["missing_blobs"] == 0
+    assert "holds what this log does not" in own_rung("backup", file).err
 
 
 def test_a_damaged_backup_is_named_and_restores_nothing(rung, new_rung, tmp_path):
@@ -153,6 +157,16 @@ def test_scheduled_backups_are_tried_and_only_the_newest_are_kept(rung, new_rung
     new_rung("down")
     (kept,) = folder.glob("rung-*.zip")
     assert rung("restore", kept, "--trial").status == 0 and (folder / "other.zip").exists()
+
+
+async def test_a_backup_counts_the_blobs_that_the_store_has_lost(own_rung, models, tmp_path):
+    models.script(small=RIGHT)
+    (ending,) = own_rung.data(own_rung.json(*FIX_ADD)["task_id"], "task.ended")
+    own_rung("backup", whole := tmp_path / "whole.zip")
+    async with connect(read_plan(Home(own_rung.home)).nats.setup, "test") as connection:
+        await Stream(connection, BLOBS).purge(f"{ending['edits']['calc.py']['sha256']}.*")
+    assert own_rung.json("backup", tmp_path / "later.zip")["missing_blobs"] == 1
+    assert own_rung("backup", whole).status == 2
 
 
 def test_a_truncated_log_is_named_and_takes_no_new_work_until_that_is_accepted(
@@ -243,6 +257,7 @@ async def test_gc_keeps_every_event_and_every_only_copy(own_rung, models, tmp_pa
         collected = own_rung.json("gc", "--days=0")
         assert (collected["archived_bytes"] > 0, collected["checkpoints"]) == (True, ["c0"])
         assert not await Stream(connection, BLOBS).only(f"{weights[0].sha256}.0")
+        await Stream(connection, BLOBS).write(f"{weights[0].sha256}.0", b"junk", {})
         assert await log.blobs.get(weights[0]) == b"first"
         assert own_rung.events() == events
         assert own_rung.json("replay", done["task_id"])["patch"] == done["patch"]

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from itertools import islice
+from collections import OrderedDict
+from itertools import chain, islice
 from pathlib import Path
 
 from ...events.aggregate import Aggregate, Aggregates
@@ -10,7 +11,7 @@ from ...events.base import Event, TaskEvent
 from ...events.envelope import Record
 from ...events.log import Log, task_subject
 from ...events.loop import Position, consume, position_of
-from ...events.task import TaskEnded
+from ...events.task import TaskEnded, TaskSubmitted
 from ...events.trace import span
 from ...schemas.errors import RungError
 from ..parts.bookmarks import Bookmark
@@ -33,8 +34,10 @@ class Dispatcher:
         self._tasks = Aggregates(lambda subject: Aggregate(log, subject, None, _evolve))
         self._group = asyncio.TaskGroup()
         # The subjects that have news, in its order, and those being advanced now.
-        self._due: dict[str, None] = {}
+        self._due: OrderedDict[str, None] = OrderedDict()
         self._busy: set[str] = set()
+        # These do not wait behind a large batch that has just come in.
+        self._interactive: set[str] = set()
 
     async def run(self) -> None:
         async with self._group:
@@ -42,7 +45,7 @@ class Dispatcher:
 
     async def start(self) -> Position:
         self._position, due = await self._bookmark.load() or (Position(), [])
-        self._due = dict.fromkeys(due)
+        self._due = OrderedDict.fromkeys(due)
         self._end = position_of(await self._log.last()).seq
         return self._position
 
@@ -52,7 +55,10 @@ class Dispatcher:
             if isinstance(event, TaskEnded):
                 self._tasks.drop(subject)
                 self._due.pop(subject, None)
+                self._interactive.discard(subject)
             elif isinstance(event, TaskEvent) and subject == task_subject(event.task_id):
+                if isinstance(event, TaskSubmitted) and event.priority == "interactive":
+                    self._interactive.add(subject)
                 task = self._tasks.get(subject)
                 if record.seq > task.seq:
                     task.see(record)
@@ -64,7 +70,10 @@ class Dispatcher:
 
     def _begin(self) -> None:
         room = TASKS_AT_ONCE - len(self._busy) if self._position.seq >= self._end else 0
-        for subject in list(islice((s for s in self._due if s not in self._busy), room)):
+        urgent = self._interactive if len(self._interactive) <= TASKS_AT_ONCE else ()
+        first = (subject for subject in urgent if subject in self._due)
+        idle = (subject for subject in chain(first, self._due) if subject not in self._busy)
+        for subject in dict.fromkeys(islice(idle, room)):
             del self._due[subject]
             self._busy.add(subject)
             self._group.create_task(self._advance(subject))

@@ -9,6 +9,7 @@ from ...events.gates import GateFinished, GatesRequested
 from ...events.pinned import Gate
 from ...schemas.errors import Unavailable
 from ..parts.jobs import Job
+from ..parts.sandbox.run import try_out
 from ..parts.snapshots.tree import Tree
 from .bench import Bench, Programs, Report, Verdict
 from .interpreters import Interpreters
@@ -23,9 +24,13 @@ class Checks:
         self._programs = programs
         self._interpreters = Interpreters(pythons)
         self._memo = Memo()
+        self._has_a_sandbox = False
 
     async def check(self, need: Need) -> None:
-        await self._interpreters.meeting(need)
+        environment = await self._interpreters.meeting(need)
+        if not self._has_a_sandbox:
+            await try_out(await self._programs("bwrap"), environment)
+            self._has_a_sandbox = True
 
     async def perform(self, job: Job) -> None:
         request = job.request

@@ -1,11 +1,12 @@
 """Find the interpreter on this host that has the packages that a check needs."""
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
 from ...events.base import Need
 from ...events.pinned import Environment
-from ...schemas.errors import Unavailable
+from ...schemas.errors import BadInput, Unavailable
 from ..parts.environments import fingerprint, probe
 
 
@@ -18,13 +19,13 @@ class Interpreters:
 
     async def meeting(self, need: Need) -> Environment:
         for python in [need.place, *self._offered]:
-            if Path(python).exists():  # noqa: ASYNC240
-                known = self._known.get(python)
-                if not known or fingerprint(known.site_packages) != known.fingerprint:
-                    known = self._known[python] = await asyncio.to_thread(probe, python)
-                if known.fingerprint == need.packages:
-                    return known
-        self._known.pop(need.place, None)
+            with suppress(BadInput):
+                if Path(python).exists():  # noqa: ASYNC240
+                    known = self._known.get(python)
+                    if not known or fingerprint(known.site_packages) != known.fingerprint:
+                        known = self._known[python] = await asyncio.to_thread(probe, python)
+                    if known.fingerprint == need.packages:
+                        return known
         if Path(need.place).exists():  # noqa: ASYNC240
             problem = f"the packages of {need.place} differ from those that the task began with"
             raise Unavailable(problem, fix="if you changed them, use `rung retry`")

@@ -41,8 +41,11 @@ class Calls:
         assert isinstance(call, StepDispatched)
         calls = [event for event in job.events if isinstance(event, StepDispatched)]
         messages = await prompt_of(calls[: calls.index(call) + 1], job.log.blobs)
-        async with self.chat(job, call) as chat:
-            result = await self._call(job, call, messages, chat)
+        try:
+            async with self.chat(job, call) as chat:
+                result = await self._call(job, call, messages, chat)
+        except Passing as fault:
+            result = _deferred(job, fault, "nothing")
         await job.record(result)
 
     def failure(self, job: Job, reason: str) -> WorkResult:

@@ -23,7 +23,7 @@ from ...events.pinned import Model
 from ...schemas.errors import Unavailable
 from ..parts.jobs import Job
 from ..parts.processes import child, lines_of, python_module
-from .chat import TIMEOUT
+from .chat import TIMEOUT, Passing
 from .model_files import model_file
 
 logger = logging.getLogger(__name__)
@@ -60,7 +60,10 @@ class LocalModels:
         async with self._turn:
             server = self._server
             if not server or server.model != model or server.process.returncode is not None:
-                server = await self._load(job, role, model)
+                try:
+                    server = await self._load(job, role, model)
+                except Unavailable as error:  # Another host, or a later try, may do better.
+                    raise Passing(str(error)) from None
             yield server.http
 
     async def count_tokens(self, text: str) -> int:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from ...events.batches import BatchLimited, BatchPaused, BatchResumed, BatchSubm
 from ...events.envelope import Record
 from ...events.inbox import Inbox, Letter, batch_id_for, task_id_for
 from ...events.log import Log, batch_subject, rejection_subject, review_subject, task_subject
-from ...events.loop import Position
+from ...events.loop import Position, position_of
 from ...events.stream import Conflict
 from ...events.task import CancelRequested, TaskEnded, TaskRejected, TaskSubmitted
 from ...events.trace import span
@@ -24,7 +25,8 @@ from ...schemas.letters import MAX_BATCH_TASKS, BatchLimits, Cancel, Limit, Revi
 from ...schemas.reading import parse_json
 from ...schemas.registry import Registry
 from ..parts.batches import tasks_of_batch
-from .limits import Limits
+from ..parts.bookmarks import Bookmark
+from ..parts.limits import Limits
 from .pinning import pin
 from .requests import Requests
 
@@ -50,22 +52,27 @@ class Intake:
         self,
         log: Log,
         inbox: Inbox,
+        bookmark: Path,
         registry: Callable[[], Registry],
         check_room: Callable[[], object],
     ) -> None:
         self._log = log
         self._inbox = inbox
+        self._bookmark = Bookmark(inbox, bookmark, type(None))
         self._registry = registry
         self._check_room = check_room
         self._limits = Limits(log)
 
     async def start(self) -> Position:
-        return Position()
+        position, _ = await self._bookmark.load() or (Position(), None)
+        return position
 
     async def handle(self, batch: list[Letter]) -> None:
         for letter in batch:
             with span("intake", letter.traceparent):
                 await self._answer(letter)
+            if letter.kind == "batch":  # Any other is quickly found to be answered.
+                await self._bookmark.save(position_of(letter), None)
         if batch:
             await self._inbox.discard_before(batch[-1])
 
@@ -179,8 +186,9 @@ class Intake:
         logger.info("rejected: %s", reason, extra={"task_id": task_id})
 
     async def _follow_limits(self, requests: Requests, letter: Letter) -> None:
-        for registry in requests.registries[-1:]:
-            await self._limits.follow(registry, [letter.client], letter.id)
+        """Not those of a set-up, since any client can name an old one. Its owner applies them."""
+        if requests.own_registry:
+            await self._limits.follow(requests.own_registry, [letter.client], letter.id)
 
     async def _begin(self, task: TaskSubmitted, letter: Letter) -> None:
         with suppress(Conflict):  # Its key is known.

@@ -34,13 +34,10 @@ class Requests:
         self._client = client
         self._registry = registry
         self._own_setup: Setup | None = None
+        # The home's, once a task without a set-up has needed it.
+        self.own_registry: Registry | None = None
         self._setups = Setups(log.connection)
         self._projects: dict[tuple[Blob, Blob | None], Project] = {}
-
-    @property
-    def registries(self) -> list[Registry]:
-        """Those of the tasks that were read."""
-        return [project.registry for project in self._projects.values() if project.registry]
 
     async def read(self, letter: Letter, source: str = "task") -> Request:
         task = parse_task({k: v for k, v in letter.items() if k != "checkout"}, source)
@@ -96,7 +93,8 @@ class Requests:
             return await self._setups.get(named)
         if not self._own_setup:
             environment = await asyncio.to_thread(probe, sys.executable)
-            self._own_setup = Setup(None, environment, self._registry().model_dump(by_alias=True))
+            self.own_registry = self._registry()
+            self._own_setup = Setup(None, environment, self.own_registry.model_dump(by_alias=True))
         return self._own_setup
 
     async def _with_approved_tests(self, checkout: Checkout) -> tuple[Blob, list[str]]:

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from ...events.log import Log
-from ...events.loop import Position, agrees
+from ...events.loop import Position, Source, agrees
 from .files import write_private
 
 SAVE_EVERY_S = 5
@@ -22,9 +21,9 @@ _DECODER = msgspec.json.Decoder(tuple[Position, msgspec.Raw])
 
 class Bookmark(Generic[State]):
     def __init__(
-        self, log: Log, path: Path, kind: type[State], save_every_s: float = SAVE_EVERY_S
+        self, source: Source[Any], path: Path, kind: type[State], save_every_s: float = SAVE_EVERY_S
     ) -> None:
-        self._log = log
+        self._source = source
         self._path = path
         self._kind = kind
         self._save_every_s = save_every_s
@@ -42,7 +41,7 @@ class Bookmark(Generic[State]):
     async def load(self) -> tuple[Position, State] | None:
         """As `read`, and nothing if it is about another log."""
         marked = self.read()
-        return marked if marked and await agrees(self._log, marked[0]) else None
+        return marked if marked and await agrees(self._source, marked[0]) else None
 
     async def save(self, position: Position, state: State) -> None:
         self._saved, self._saved_at = position, time.monotonic()

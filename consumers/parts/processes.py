@@ -7,10 +7,11 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import uvloop
 
+T = TypeVar("T")
 Command = Sequence[str | os.PathLike[str]]
 
 
@@ -60,9 +61,14 @@ def run_until_terminated(main: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
+    run_quickly(guarded())
+
+
+def run_quickly(main: Coroutine[Any, Any, T]) -> T:
+    """For a program that handles events by the thousand."""
     # By default the collector would walk every open task's state many times a second.
     gc.set_threshold(50_000)
-    uvloop.run(guarded())
+    return uvloop.run(main)
 
 
 def first_error(error: BaseException) -> BaseException:

@@ -14,6 +14,7 @@ from ...events.batches import (
 )
 from ...events.envelope import Record
 from ...events.hosts import HostDrained, HostJoined, HostLeft
+from ...events.log import SCHEDULER_SUBJECT, batch_subject
 from ...events.scheduling import (
     LeasesExpired,
     LimitsSet,
@@ -144,6 +145,11 @@ def seat_of(worker: str) -> str:
 
 
 def evolve(board: Board, record: Record) -> None:
+    # Also an event that this version cannot read moves its subject on.
+    if record.subject == SCHEDULER_SUBJECT:
+        board.spoke_at = record.seq
+    elif record.subject.startswith(batch_subject("")):
+        board.batches.setdefault(record.subject.partition(".")[2], Batch()).seq = record.seq
     match event := record.event:
         case WorkRequest() if event.task_id in board.tasks and event.work_id not in board.work:
             _open(board, event, record)
@@ -158,7 +164,6 @@ def evolve(board: Board, record: Record) -> None:
         case WorkAssigned():
             _lease(board, event, record.seq)
         case LeasesExpired():
-            board.spoke_at = record.seq
             for work_id in board.leases.keys() & event.work_ids:
                 board.work[work_id].losses += 1
                 _requeue(board, work_id)
@@ -168,7 +173,7 @@ def evolve(board: Board, record: Record) -> None:
             if event.batch_id:
                 _join(board, event.task_id, event.batch_id)
         case BatchSubmitted() | BatchPaused() | BatchResumed() | BatchLimited() | BatchFinished():
-            _steer(board, event, record.seq)
+            _steer(board, event)
         case HostJoined() | HostLeft() | HostDrained():
             _note_host(board, event, record.time.timestamp())
         case LimitsSet():
@@ -181,15 +186,22 @@ def _open(board: Board, request: WorkRequest, record: Record) -> None:
     place = (owner.seq, record.seq, request.work_id)
     work = Work(request.task_id, need.key, owner.share.key, request.tokens, place, at)
     board.work[request.work_id] = work
-    queue = board.queues.setdefault(work.need, Queue(need, at))
-    lane = queue.lanes.setdefault(work.share, Lane(owner.share, at))
-    lane.open += 1
-    heapq.heappush(lane.heap, place)
+    _enter_lane(board, work, need, owner.share)
 
 
 def _close(board: Board, work_id: str) -> None:
-    work = board.work.pop(work_id)
     board.leases.pop(work_id, None)
+    _leave_lane(board, board.work.pop(work_id))
+
+
+def _enter_lane(board: Board, work: Work, need: Need, share: Share) -> None:
+    queue, work.share = board.queues.setdefault(work.need, Queue(need, work.since)), share.key
+    lane = queue.lanes.setdefault(work.share, Lane(share, work.since))
+    lane.open += 1
+    heapq.heappush(lane.heap, work.place)
+
+
+def _leave_lane(board: Board, work: Work) -> None:
     queue, lane = board.queues[work.need], board.lane_of(work)
     lane.open -= 1
     if not lane.open:
@@ -212,7 +224,7 @@ def _serve(board: Board, work: Work, at: float) -> None:
 
 
 def _lease(board: Board, event: WorkAssigned, seq: int) -> None:
-    board.spoke_at, at = seq, event.at.timestamp()
+    at = event.at.timestamp()
     board.ledger.forget_before(at)
     for given in event.assignments:
         board.ledger.charge(accounts_of(given.role, given.client), at, Use(1, given.tokens))
@@ -247,8 +259,8 @@ def _defer(board: Board, deferral: WorkDeferred, lease: Lease, record: Record) -
     work, at = board.work[deferral.work_id], record.time.timestamp()
     breakers, seat = board.breakers.setdefault(work.need, {}), seat_of(lease.worker)
     if seat not in breakers:
+        work.failures += not (breakers or deferral.throttled)
         breakers[seat] = Breaker(at, at, record.seq, deferral.reason, deferral.throttled)
-        work.failures += not deferral.throttled
     elif lease.seq > breakers[seat].seq:
         breakers[seat].trip(at, record.seq, deferral.reason, deferral.throttled)
     if deferral.retry_after_s:
@@ -270,6 +282,19 @@ def _join(board: Board, task_id: str, batch_id: str) -> None:
         _count(board, batch_id, 1)
 
 
+def _adopt(board: Board, batch: BatchSubmitted) -> None:
+    """A task that an earlier batch brought is steered by the newest one that repeats it."""
+    known = {id: board.tasks[id] for id in batch.task_ids if id in board.tasks}
+    adopted = {id: owner for id, owner in known.items() if owner.share.batch_id != batch.batch_id}
+    for owner in adopted.values():
+        owner.share = Share(owner.share.client, batch.batch_id, owner.share.interactive)
+    for work in board.work.values() if adopted else ():
+        if work.task_id in adopted:
+            need = board.queues[work.need].need
+            _leave_lane(board, work)
+            _enter_lane(board, work, need, adopted[work.task_id].share)
+
+
 def _count(board: Board, batch_id: str, change: int) -> None:
     batch = board.batches.setdefault(batch_id, Batch())
     batch.open += change
@@ -282,16 +307,15 @@ def _count(board: Board, batch_id: str, change: int) -> None:
 def _steer(
     board: Board,
     event: BatchSubmitted | BatchPaused | BatchResumed | BatchLimited | BatchFinished,
-    seq: int,
 ) -> None:
     batch = board.batches.setdefault(event.batch_id, Batch())
-    batch.seq = seq
     match event:
         case BatchSubmitted() if not batch.size:
             batch.size = len(event.task_ids)
             for task_id in event.task_ids:
                 _join(board, task_id, event.batch_id)
             _count(board, event.batch_id, 0)
+            _adopt(board, event)
         case BatchPaused() | BatchResumed():
             batch.paused = isinstance(event, BatchPaused)
         case BatchLimited():

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 FIRST_WAIT_S = 0.5
 LONGEST_WAIT_S = 60
+# While nobody asks, as when the stack is down, a server does not count as down.
+FORGOTTEN_AFTER_S = 2 * LONGEST_WAIT_S
 
 
 class Breaker(Struct):
@@ -18,8 +20,8 @@ class Breaker(Struct):
     failures: int = 1
 
     def trip(self, at: float, seq: int, reason: str, throttled: bool) -> None:
-        # While nobody asks, as when the stack is down, the server does not count as down.
-        self.since += max(at - self.last_at - 2 * LONGEST_WAIT_S, 0)
+        if at - self.last_at > FORGOTTEN_AFTER_S:
+            self.since = at
         self.last_at, self.seq, self.reason, self.throttled = at, seq, reason, throttled
         self.failures += 1
 
@@ -27,6 +29,7 @@ class Breaker(Struct):
         doubled_s = FIRST_WAIT_S * 2 ** min(self.failures - 1, 10)
         return self.last_at + min(doubled_s, LONGEST_WAIT_S, patience_s / 4)
 
-    def down_for_s(self, wanted_since: float) -> float:
-        """As far as failures have shown, which no clock can."""
-        return self.last_at - max(self.since, wanted_since)
+    def down_for_s(self, wanted_since: float, now: float) -> float:
+        """As far as recent failures have shown."""
+        is_recent = now - self.last_at <= FORGOTTEN_AFTER_S
+        return self.last_at - max(self.since, wanted_since) if is_recent else 0

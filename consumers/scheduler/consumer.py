@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
@@ -47,6 +48,7 @@ class Scheduler:
         self._news = asyncio.Event()
         self._heard: dict[str, tuple[live.Heartbeat, float]] = {}
         self._listening_since = self._awake_at = time.monotonic()
+        self._saw_the_end_at = -math.inf
         self._roll_call: tuple[set[str], float] = set(), 0
 
     async def run(self) -> None:
@@ -107,10 +109,22 @@ class Scheduler:
             if len(self._board.leases) >= BUSY_LEASES:
                 await asyncio.sleep(GATHER_S)
             if self._position.seq >= self._silent_until:
-                sight = self._sight()
+                words = decide(self._board, sight := self._sight())
+                if any(isinstance(word, WorkRefused) for word in words) and not self._is_sure():
+                    await self._make_sure()
+                    continue
+                saying = asyncio.gather(*map(self._say, words))
                 await self._call_the_roll(sight)
-                said = await asyncio.gather(*map(self._say, decide(self._board, sight)))
-                self._silent_until = max(said, default=0)
+                self._silent_until = max(await saying, default=0)
+
+    def _is_sure(self) -> bool:
+        return time.monotonic() - self._saw_the_end_at < PRESENT_S
+
+    async def _make_sure(self) -> None:
+        """No expected sequence guards a refusal, so it must not rest on an old view of the log."""
+        self._silent_until = position_of(await self._log.last()).seq
+        self._saw_the_end_at = time.monotonic()
+        self._news.set()
 
     async def _call_the_roll(self, sight: Sight) -> None:
         """At once for a need that no worker is known to meet, and otherwise now and then."""

@@ -106,7 +106,8 @@ def _waiting(board: Board, lane: Lane) -> Generator[str]:
         while lane.heap:
             *_, work_id = place = heapq.heappop(lane.heap)
             work = board.work.get(work_id)
-            if work and work.place == place and work_id not in board.leases and place not in seen:
+            is_here = work and work.place == place and board.lane_of(work) is lane
+            if is_here and work_id not in board.leases and place not in seen:
                 seen.add(place)
                 yield work_id
     finally:

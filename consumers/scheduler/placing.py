@@ -62,6 +62,8 @@ class Round:
         self._batch_calls: Counter[str] = Counter()
         # Workers that hold, or are being emptied for, work that must run alone.
         self._set_aside: set[str] = set()
+        # Quotas that some work waits for. Batches whose turn is later must not use up the rest.
+        self._awaited: set[tuple[str, Quota]] = set()
         self._reserved: dict[str, Use] = defaultdict(Use)
         self._batch_tokens: Counter[str] = Counter()
         for work_id, lease in board.leases.items():
@@ -120,7 +122,9 @@ class Round:
                     limit = f"the quota of {account}, {describe(quota)}"
                     return GiveUp("quota", f"a call of {work.tokens:,} tokens never fits {limit}")
                 used = self._board.ledger.used(account, quota.per, now)
-                if not used.plus(self._reserved[account]).plus(call).fits(quota):
+                is_held = (account, quota) in self._awaited and not share.interactive
+                if is_held or not used.plus(self._reserved[account]).plus(call).fits(quota):
+                    self._awaited.add((account, quota))
                     reason = f"{account} has used its quota of {describe(quota)}"
                     waits.append(Wait("quota", reason, window_end(quota.per, now)))
         return max(waits, key=lambda wait: wait.until or 0, default=None)
@@ -143,24 +147,27 @@ class Round:
         working = self._reaching_the_server(working, work, need, share)
         if not isinstance(working, list):
             return working
-        slots = board.roles.get(need.role, RoleLimits()).slots
-        if need.kind == "url" and self._role_calls[need.role] >= slots:
-            return Wait("slot", f"every slot of role {need.role} is busy")
-        return self._with_room(working, work, need)
+        chosen = self._with_room(working, work, need)
+        if need.kind != "url":
+            return chosen
+        is_full = self._role_calls[need.role] >= board.roles.get(need.role, RoleLimits()).slots
+        if work.losses >= LOSSES_TO_ISOLATE and (is_full or isinstance(chosen, Wait)):
+            # It must find its role's slot and its host free at the same moment.
+            self._role_calls[need.role] += 1
+            self._set_aside.update([chosen.worker] if isinstance(chosen, HostJoined) else [])
+        return Wait("slot", f"every slot of role {need.role} is busy") if is_full else chosen
 
     def _without_a_host(self, work: Work, need: Need, share: Share) -> Wait | GiveUp:
         patience_s = self._patience_s(need, share.interactive and INTERACTIVE_HOST_PATIENCE_S)
         lacks, awaited = list[str](), list[HostJoined]()
         for host in self._board.hosts.values():
-            worker, now = host.joined.worker, self._sight.now
+            worker = host.joined.worker
             if self._sight.is_present(worker) and not host.left_at:
                 answer = self._sight.answers[worker].get(work.need)
                 if not answer or answer.seq < work.place[1]:
                     return Wait("host", f"{host.joined.name} has not said yet if it can do it")
                 lacks.append(f"{host.joined.name}: {answer.lack}")
-            elif (
-                now - host.left_at if host.left_at else self._sight.silent_s[worker]
-            ) < patience_s:
+            elif self._sight.silent_s[worker] < patience_s:
                 awaited.append(host.joined)
         if not lacks:
             return Wait("host", "no worker is running")
@@ -181,7 +188,7 @@ class Round:
                 continue
             hurried = share.interactive and not breaker.throttled
             patience_s = self._patience_s(need, hurried and INTERACTIVE_PATIENCE_S)
-            if breaker.down_for_s(work.since) >= patience_s:
+            if breaker.down_for_s(work.since, now) >= patience_s:
                 hopeless.append(GiveUp("model", f"for {patience_s:g} s, {breaker.reason}"))
             if (host.seat, work.need) in self._probing or now < breaker.next_try_at(patience_s):
                 waits.append(Wait("server", breaker.reason, breaker.next_try_at(patience_s)))

@@ -5,7 +5,7 @@ python -m rung.ops.benchmarks.scale [--tasks 50000] [--events 1000000]
 
 import asyncio
 import json
-import os
+import re
 import statistics
 import subprocess
 import sys
@@ -25,6 +25,8 @@ from ..home import Home
 from .rig import STEPS, Rig, instant_worker, rig_in, scratch_home
 
 SHORT_QUEUE = 500
+# Only the first calls are timed, while a long queue is still long.
+TIMED_CALLS = 25_000
 
 
 def say(**figures: Any) -> None:
@@ -35,11 +37,18 @@ def command(*arguments: str) -> tuple[float, float]:
     """The seconds that `rung` takes, and its peak memory in MB."""
     started = time.perf_counter()
     words = [Path(sys.executable).with_name("rung"), *arguments]
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    process, peak_kb = (
+        subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
+        0,
+    )
+    while process.poll() is None:
+        # `ru_maxrss` would start from this process's own peak.
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            peak_kb = int(found[1])
+        time.sleep(0.005 if time.perf_counter() < started + 5 else 0.05)
+    if process.returncode:
         raise click.ClickException(f"rung {arguments[0]} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1000
+    return time.perf_counter() - started, peak_kb * 1024 / 1e6
 
 
 async def rows(rig: Rig, query: str, *parameters: object) -> list[dict[str, Any]]:
@@ -70,9 +79,8 @@ async def calls_per_s(rig: Rig, tasks: int) -> float:
         await asyncio.sleep(1)
     async with instant_worker():
         await rig.wait_for(batch_subject(batch_id), BatchFinished)
-    timed = SHORT_QUEUE * STEPS
     first = await rows(
-        rig, f"SELECT finished_at AS at {calls} ORDER BY 1 LIMIT %s", batch_id, timed
+        rig, f"SELECT finished_at AS at {calls} ORDER BY 1 LIMIT %s", batch_id, TIMED_CALLS
     )
     return (len(first) - 1) / (first[-1]["at"] - first[0]["at"]).total_seconds()
 

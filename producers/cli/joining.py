@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from ...ops.access import CLIENT_USER, Access
 from ...ops.home import Home
@@ -28,6 +27,6 @@ def worker_address(given: str | None) -> str:
     address = given or os.environ.get("RUNG_NATS_URL")
     if not address or Access.of(Home.from_environment()).nats.user_of(address):
         return started().nats.worker
-    if (urlsplit(address.partition(",")[0]).username or "").startswith(CLIENT_USER):
+    if f"://{CLIENT_USER}" in address:
         raise BadInput("this address is a client's", fix="use that of `rung env --worker`")
     return address

@@ -69,3 +69,7 @@ def main() -> None:
         # Python's own status for a crash, 1, would read as "no passing patch".
         logging.exception("rung: this is a bug in rung")
         sys.exit(Unavailable.exit_status)
+
+
+if __name__ == "__main__":
+    main()

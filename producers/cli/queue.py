@@ -60,7 +60,7 @@ def top(once: bool, as_json: bool) -> None:
 @json_option
 def quota(apply: bool, as_json: bool) -> None:
     """Show each quota, and how much of its present window is used."""
-    from ...consumers.intake.limits import Limits
+    from ...consumers.parts.limits import Limits
     from .queue_output import quota_rows
 
     registry = home_registry() if apply else None
@@ -70,7 +70,7 @@ def quota(apply: bool, as_json: bool) -> None:
             limited = [
                 row["client"] for row in (await client.ask("top"))["quotas"] if row["client"]
             ]
-            await Limits(client.log).follow(registry, {*registry.clients, *limited}, cause=None)
+            await Limits(client.log).follow(registry, limited)
         return (await client.ask("top"))["quotas"]
 
     quotas = with_client(action)

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .connected import with_client
+from .connected import started, with_client
 from .output import json_option, one_line, print_json, print_patch, print_table, printable, say
 
 if TYPE_CHECKING:
     from ...consumers.dispatcher.replay import Difference
     from ...events.envelope import Record
+    from ...ops.plan import Plan
     from ..client import Client
 
 
@@ -122,14 +123,19 @@ def sql(query: str, as_json: bool) -> None:
 @json_option
 def rebuild(as_json: bool) -> None:
     """Make every table again from the log, and accept that log as it is now."""
+    from ...consumers.parts.processes import run_quickly
+    from ...events.connection import connect
+    from ...events.log import Log
+    from ...ops.home import Home
     from ...projections.projector import Projector
 
-    async def action(client: "Client") -> int:
-        count = await Projector(client.log, client.plan.database.stack).rebuild()
-        client.home.damage.unlink(missing_ok=True)
-        return count
+    async def project(plan: "Plan") -> int:
+        # In the streams' own account, the server reads twice as fast.
+        async with connect(plan.nats.setup, "rebuild", patience_s=30) as connection:
+            return await Projector(Log(connection), plan.database.stack).rebuild()
 
-    count = with_client(action, if_damaged=True)
+    count = run_quickly(project(started(if_damaged=True)))
+    Home.from_environment().damage.unlink(missing_ok=True)
     print_json({"events": count}) if as_json else click.echo(
         f"Rebuilt the tables from {count} events."
     )

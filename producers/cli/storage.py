@@ -10,7 +10,6 @@ from .output import json_option, print_json, say
 
 if TYPE_CHECKING:
     from ...ops.backups import Manifest
-    from ...ops.garbage import Collected
     from ..client import Client
 
 file_argument = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
@@ -59,8 +58,15 @@ def restore(file: Path, trial: bool, as_json: bool) -> None:
 def _report(manifest: "Manifest", file: Path, done: str, as_json: bool) -> None:
     if manifest.lost:
         say(f"The log had lost {manifest.lost:,} events. An empty one stands in the place of each.")
+    if manifest.missing_blobs:
+        say(f"The store had lost {manifest.missing_blobs:,} blobs that events name.")
     if as_json:
-        facts = {"events": manifest.events, "lost": manifest.lost, "made_at": manifest.made_at}
+        facts = {
+            "events": manifest.events,
+            "lost": manifest.lost,
+            "missing_blobs": manifest.missing_blobs,
+            "made_at": manifest.made_at,
+        }
         print_json({"file": str(file)} | facts)
     else:
         when = f"{manifest.made_at.astimezone():%Y-%m-%d %H:%M}"
@@ -88,23 +94,25 @@ def gc(days: float, drop_checkpoints: bool, dry_run: bool, as_json: bool) -> Non
 
     from ...events.connection import connect
     from ...ops.archive import Archive
-    from ...ops.garbage import Collected, Collector
+    from ...ops.garbage import Collected, Collector, drop_models
     from ...ops.home import Home
     from ...schemas.registry import read_registry
 
     home = Home.from_environment()
     registry = read_registry(home.registry) if home.registry.exists() else None
 
-    async def action(client: "Client") -> "Collected":
-        async with connect(client.plan.nats.setup, "gc", patience_s=30) as connection:
-            collector, collected = Collector(home, connection, days, dry_run), Collected()
-            collector.drop_models(registry, collected)
-            async with client.queries() as queries:
-                await collector.drop_checkpoints(queries, drop_checkpoints, collected)
-            await collector.archive_blobs(collected)
-        return collected
+    done = Collected()
+    drop_models(registry, days, dry_run, done)
 
-    done = with_client(action)
+    async def action(client: "Client") -> None:
+        async with connect(client.plan.nats.for_setup(), "gc", patience_s=30) as connection:
+            collector = Collector(home, connection, days, dry_run)
+            async with client.queries() as queries:
+                await collector.drop_checkpoints(queries, drop_checkpoints, done)
+            await collector.archive_blobs(done)
+
+    if (home.root / "access.json").exists():  # A worker's home has no stack, and no blobs.
+        with_client(action)
     if as_json:
         return print_json(vars(done) | {"dry_run": dry_run})
     archived, deleted = ("Would archive", "Would delete") if dry_run else ("Archived", "Deleted")

@@ -21,8 +21,9 @@ _RETRIABLE = ("failed", "environment", "cancelled")
 async def submit_draft(
     client: Client, draft: Draft, registry: Registry, source: str, dry_run: bool, **limits: object
 ) -> Selection:
-    lines = await draft.letters(Desk(client, registry))
+    lines = await draft.letters(desk := Desk(client, registry))
     if lines and not dry_run and not draft.problems:
+        await desk.apply_limits()
         try:
             return await client.submit_batch(lines, **limits)
         except BadInput as error:
@@ -80,6 +81,7 @@ async def retry_failures(
     tasks, desk = [await client.task(id) for id in chosen], Desk(client, registry)
     for batch_id in {task.spec.batch_id for task in tasks if task.spec.batch_id}:
         await _check_limits(client, batch_id)
+    await desk.apply_limits()
     letters = [await retry_letter(task, desk, client.log.blobs) for task in tasks]
     return Selection(
         [(await client.submit(letter)).task_id for letter in letters], selection.batch_id

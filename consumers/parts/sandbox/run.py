@@ -17,7 +17,7 @@ from typing import Any
 
 import psutil
 
-from ....events.pinned import Caps
+from ....events.pinned import Caps, Environment
 from ....schemas.errors import Unavailable
 from ..processes import child
 from .seccomp import system_call_filter
@@ -146,3 +146,13 @@ def _check_use(pid: int, caps: Caps) -> None:
             used += process.memory_info().rss
     if used > caps.memory_mb * 2**20:
         raise _Stop(f"used more than {caps.memory_mb} MiB of memory")
+
+
+async def try_out(bwrap: Path, environment: Environment) -> None:
+    """Raise why this machine cannot run an interpreter in the sandbox."""
+    script = shlex.join([environment.python, "-c", "pass"])
+    ran = await run(bwrap, View("/project", environment, Caps()), [], script)
+    if ran.status:
+        raise Unavailable(
+            f"Python does not run in the sandbox: {ran.output.decode(errors='replace')}"
+        )

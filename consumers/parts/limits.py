@@ -15,13 +15,18 @@ class Limits:
     def __init__(self, log: Log) -> None:
         self._known = Aggregate(log, LIMITS_SUBJECT, LimitsSet(), _merged)
 
-    async def follow(self, registry: Registry, clients: Iterable[str], cause: str | None) -> None:
-        """Only for some clients, since the others may submit under another registry."""
+    async def follow(
+        self, registry: Registry, clients: Iterable[str], cause: str | None = None
+    ) -> None:
+        """Of the clients that the registry does not name, only `clients` lose their quotas."""
         roles = {
             name: RoleLimits(role.slots, _quotas(role.quotas), role.give_up_after_s)
             for name, role in registry.roles.items()
         }
-        quotas = {c: _quotas(registry.clients.get(c, ClientLimits()).quotas) for c in clients}
+        quotas = {
+            c: _quotas(registry.clients.get(c, ClientLimits()).quotas)
+            for c in sorted({*registry.clients, *clients})
+        }
 
         async def if_changed(known: LimitsSet) -> Event | None:
             news = LimitsSet(
