@@ -1,5 +1,6 @@
 """The one loop that every consumer runs."""
 
+import asyncio
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -12,6 +13,7 @@ from .connection import Connection
 
 logger = logging.getLogger(__name__)
 
+FULL_BATCH = 500
 READY_LINE = "following from sequence"
 DAMAGE_FIX = "restore a backup into an empty home, or accept the loss with `rung rebuild`"
 
@@ -73,8 +75,11 @@ async def agrees(source: Source[Item], position: Position) -> bool:
     return position.seq == 0 or await source.holds(position)
 
 
-async def consume(source: Source[Item], consumer: Consumer[Item]) -> None:
-    """Run until cancelled. An error ends the process, and its restart is the recovery."""
+async def consume(source: Source[Item], consumer: Consumer[Item], gather_s: float = 0) -> None:
+    """Run until cancelled. An error ends the process, and its restart is the recovery.
+
+    A consumer in no hurry lets a trickle of messages gather for `gather_s`.
+    """
     position = await consumer.start()
     logger.info("%s %d", READY_LINE, position.seq)
     checked_on: int | None = None
@@ -88,3 +93,5 @@ async def consume(source: Source[Item], consumer: Consumer[Item]) -> None:
             await consumer.handle(batch)
             if batch:
                 position = position_of(batch[-1])
+                if gather_s and len(batch) < FULL_BATCH:
+                    await asyncio.sleep(gather_s)

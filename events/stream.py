@@ -8,7 +8,7 @@ a subject of its choice.
 import asyncio
 import base64
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -162,6 +162,8 @@ class Stream:
     async def _receive(self, copy: Msg) -> None:
         # A client can have a blob of its own delivered to other clients, under any subject.
         if self._followers and (message := self._stored(copy)):
+            if message.seq <= next(reversed(self._copies), 0):  # The stream was replaced.
+                self._copies = {}
             self._copies[message.seq] = message
             if len(self._copies) > 4 * self.layout.batch:
                 self._copies = dict(list(self._copies.items())[-2 * self.layout.batch :])
@@ -172,7 +174,6 @@ class Stream:
         arrived.clear()
         while next(reversed(self._copies), 0) <= after:
             if not await moment(arrived):
-                self._copies = {}
                 break
         run: list[Stored] = []
         while message := self._copies.get(after + len(run) + 1):
@@ -247,9 +248,18 @@ class Stream:
 
 async def moment(arrived: asyncio.Event) -> bool:
     """Wait until the event is set, or for an idle moment. Says which, and clears the event."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(IDLE_POLL_S):
-            await arrived.wait()
-    was_set = arrived.is_set()
+    was_set = True
+
+    def give_up() -> None:
+        nonlocal was_set
+        was_set = arrived.is_set()
+        arrived.set()
+
+    # This runs for every event, and `asyncio.timeout` costs several times as much.
+    timer = asyncio.get_running_loop().call_later(IDLE_POLL_S, give_up)
+    try:
+        await arrived.wait()
+    finally:
+        timer.cancel()
     arrived.clear()
     return was_set

@@ -22,6 +22,9 @@ _SETTINGS = {
     "wal_level": "minimal",
     "max_wal_senders": "0",
     "default_toast_compression": "lz4",
+    # Four processes fewer.
+    "io_method": "sync",
+    "max_logical_replication_workers": "0",
     # These live in the data folder, and not in /dev/shm where a killed server would leave them.
     "dynamic_shared_memory_type": "mmap",
 }

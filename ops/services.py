@@ -46,7 +46,7 @@ async def coordinator(home: Home, plan: Plan) -> None:
                 consume(inbox, intake),
                 Dispatcher(log.written_by("dispatcher"), marks / "dispatcher.json").run(),
                 Scheduler(log.written_by("scheduler"), marks / "scheduler.json").run(),
-                consume(log, Announcer(home, log, marks / "hooks.json")),
+                consume(log, Announcer(home, log, marks / "hooks.json"), gather_s=0.2),
                 witness.run(),
                 schedule.back_up_now_and_then(home),
             ):

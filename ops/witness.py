@@ -13,6 +13,7 @@ from .home import Home
 logger = logging.getLogger(__name__)
 
 SAVE_EVERY_S = 1
+GATHER_S = 0.2
 
 
 class Witness:
@@ -32,7 +33,7 @@ class Witness:
 
     async def run(self) -> None:
         try:
-            await consume(self._log, self)
+            await consume(self._log, self, GATHER_S)
         finally:
             await self._bookmark.save(self._position, None)
 

@@ -17,8 +17,7 @@ from .writing import Changes, Database
 
 IDLE_CHECK_S = 1
 # A commit costs as much as a hundred events, so a trickle of them is gathered for this long.
-GATHER_S = 0.05
-FULL_BATCH = 100
+GATHER_S = 0.1
 REBUILD_BYTES = 4 * 2**20
 
 _WRITER_LOCK = int.from_bytes(b"rung")
@@ -35,7 +34,7 @@ class Projector:
     async def run(self) -> None:
         async with await open_database(self._url) as self._database:
             try:
-                await consume(self._log, self)
+                await consume(self._log, self, GATHER_S)
             except Diverged as error:
                 async with self._writing() as database:
                     halt = "UPDATE rung_projection SET halted = %s WHERE event_id = %s"
@@ -63,7 +62,6 @@ class Projector:
                     await changes.write(database)
             self._seq = batch[-1].seq if batch else self._seq
             self._checked_at = time.monotonic()
-            await asyncio.sleep(GATHER_S if 0 < len(batch) < FULL_BATCH else 0)
 
     async def rebuild(self) -> int:
         """Replace every table in one transaction, and return the number of events."""

@@ -14,7 +14,6 @@ from ..parts.snapshots.tree import Tree
 from .bench import Bench, Programs, Report, Verdict
 from .interpreters import Interpreters
 from .memo import Memo
-from .tools import TOOLS
 
 MAX_TESTS_LISTED = 100
 
@@ -73,6 +72,9 @@ class Checks:
         )
 
     async def _judge(self, bench: Bench) -> Verdict:
+        # They take 10 MB, which a worker that only waits or makes calls can spare.
+        from .tools import TOOLS
+
         try:
             verdict = await TOOLS[bench.gate.tool](bench)
         except Unavailable as error:

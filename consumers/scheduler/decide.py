@@ -51,6 +51,8 @@ def decide(board: Board, sight: Sight) -> list[Word]:
 
 def _verdicts(board: Board, sight: Sight) -> Generator[tuple[str, HostJoined | GiveUp]]:
     """Lanes take turns, each with its first work, until every lane waits."""
+    if len(board.work) == len(board.leases):
+        return
     round = Round(board, sight)
     lanes = [(queue, lane) for queue in board.queues.values() for lane in queue.lanes.values()]
     # The queues and lanes that have had a turn in this round, and how many.

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import itertools
 import json
 import os
 import statistics
@@ -22,11 +23,11 @@ from .rig import STEPS, instant_worker, rig_in, scratch_home
 
 # Each with the package that it needs.
 PEERS = {"dbos": "dbos", "dbos_queue": "dbos", "langgraph": "langgraph"}
-SINGLES = 21
+SINGLES = 11
 SETTLE_S = 3
 
-# The seconds of each round of many tasks, and of each task alone.
-Timings = tuple[list[float], list[float]]
+# The seconds of many tasks at once, and of each task alone.
+Timings = tuple[float, list[float]]
 
 
 def measure(tasks: int, rounds: int, say: Callable[[str], None]) -> dict[str, Any]:
@@ -34,13 +35,18 @@ def measure(tasks: int, rounds: int, say: Callable[[str], None]) -> dict[str, An
     with scratch_home() as home:
         say("Measuring the disk and an idle stack.")
         figures: dict[str, Any] = {"tasks": tasks, "fsync_ms": fsync_ms(home)} | _idle_memory(home)
-        say("Measuring rung.")
-        figures["rung"] = _summary(asyncio.run(_rung(home, tasks, rounds)), tasks)
-        for name, package in PEERS.items():
-            is_there = importlib.util.find_spec(package)
-            say(f"Measuring {name}." if is_there else f'No {name}: pip install ".[bench]"')
-            figures[name] = is_there and _summary(_peer(home, name, tasks, rounds), tasks)
-    return figures
+        peers = [name for name, package in PEERS.items() if importlib.util.find_spec(package)]
+        if len(peers) < len(PEERS):
+            say('The peers come with the extra `bench`: pip install ".[bench]"')
+        timings: dict[str, list[Timings]] = {name: [] for name in ("rung", *peers)}
+        # They take turns, so that a machine whose speed drifts favours none.
+        for number, name in itertools.product(range(1, rounds + 1), timings):
+            say(f"Round {number}: {name}")
+            is_own = name == "rung"
+            timings[name].append(
+                asyncio.run(_rung(home, tasks)) if is_own else _peer(home, name, tasks)
+            )
+    return figures | dict.fromkeys(PEERS) | {n: _summary(t, tasks) for n, t in timings.items()}
 
 
 def fsync_ms(home: Home) -> float:
@@ -67,21 +73,22 @@ def _idle_memory(home: Home) -> dict[str, int]:
     }
 
 
-async def _rung(home: Home, tasks: int, rounds: int) -> Timings:
+async def _rung(home: Home, tasks: int) -> Timings:
     async with rig_in(home) as rig, instant_worker():
         await rig.batch_s(min(tasks, 20))
-        many = [await rig.batch_s(tasks) for _ in range(rounds)]
+        many = await rig.batch_s(tasks)
         return many, [await rig.task_s() for _ in range(SINGLES)]
 
 
-def _peer(home: Home, name: str, tasks: int, rounds: int) -> Timings:
+def _peer(home: Home, name: str, tasks: int) -> Timings:
     url = stack.up(home).database.stack
     with psycopg.connect(url, autocommit=True) as database:
+        database.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)".encode())
         database.execute(f"CREATE DATABASE {name}".encode())
         # For a peer, Postgres is the record, so it must sync as rung's log does.
         database.execute(f"ALTER DATABASE {name} SET synchronous_commit = on".encode())
     done = subprocess.run(
-        python_module(f"{__package__}.peers", name, *map(str, (tasks, rounds, SINGLES))),
+        python_module(f"{__package__}.peers", name, *map(str, (tasks, SINGLES))),
         env=os.environ | {"BENCH_DATABASE_URL": url.removesuffix("rung") + name},
         cwd=home.root,
         capture_output=True,
@@ -92,8 +99,8 @@ def _peer(home: Home, name: str, tasks: int, rounds: int) -> Timings:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def _summary(timings: Timings, tasks: int) -> dict[str, Any]:
-    many, singles = timings
+def _summary(rounds: list[Timings], tasks: int) -> dict[str, Any]:
+    many, singles = [seconds for seconds, _ in rounds], [s for _, alone in rounds for s in alone]
     return {
         "steps_per_s": round(tasks * STEPS / statistics.median(many)),
         "rounds": [round(tasks * STEPS / seconds) for seconds in many],

@@ -1,6 +1,6 @@
 """The same empty steps on DBOS and LangGraph, each in a process of its own.
 
-It prints the seconds of each round of many tasks, and of each task alone, as JSON.
+It prints the seconds of many tasks at once, and of each task alone, as JSON.
 """
 
 # The peers come with the extra `bench`, and may not be installed.
@@ -14,6 +14,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypedDict
 
@@ -28,33 +29,31 @@ Run = Callable[[int], Awaitable[list[int]]]
 
 @asynccontextmanager
 async def dbos(url: str, through_queue: bool) -> AsyncIterator[Run]:
+    """On threads, which it runs faster than coroutines."""
     from dbos import DBOS
 
     DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
 
     @DBOS.step()
-    async def step(done: int) -> int:
+    def step(done: int) -> int:
         return done + 1
 
     @DBOS.workflow()
-    async def task() -> int:
+    def task() -> int:
         done = 0
         for _ in range(STEPS):
-            done = await step(done)
+            done = step(done)
         return done
 
     DBOS.launch()
-    queue = await DBOS.register_queue_async("tasks", polling_interval_sec=DBOS_POLL_S)
+    queue = await asyncio.to_thread(DBOS.register_queue, "tasks", polling_interval_sec=DBOS_POLL_S)
+    start = partial(queue.enqueue if through_queue else DBOS.start_workflow, task)
 
-    async def queued(count: int) -> list[int]:
-        handles = await asyncio.gather(*(queue.enqueue_async(task) for _ in range(count)))
-        # One after the other, since 500 that poll at once would slow the work down.
-        return [await handle.get_result(polling_interval_sec=DBOS_POLL_S) for handle in handles]
+    def run(count: int) -> list[int]:
+        handles = [start() for _ in range(count)]
+        return [handle.get_result(polling_interval_sec=DBOS_POLL_S) for handle in handles]
 
-    async def direct(count: int) -> list[int]:
-        return await asyncio.gather(*(task() for _ in range(count)))
-
-    yield queued if through_queue else direct
+    yield partial(asyncio.to_thread, run)
 
 
 class _State(TypedDict):
@@ -96,11 +95,11 @@ async def _seconds(run: Run, count: int) -> float:
     return time.perf_counter() - started
 
 
-async def main(name: str, tasks: int, rounds: int, singles: int) -> None:
+async def main(name: str, tasks: int, singles: int) -> None:
     url = os.environ["BENCH_DATABASE_URL"]
     async with langgraph(url) if name == "langgraph" else dbos(url, name == "dbos_queue") as run:
         await _seconds(run, min(tasks, 20))
-        many = [await _seconds(run, tasks) for _ in range(rounds)]
+        many = await _seconds(run, tasks)
         print(json.dumps([many, [await _seconds(run, 1) for _ in range(singles)]]), flush=True)
         os._exit(0)  # DBOS takes seconds to stop its threads.
 

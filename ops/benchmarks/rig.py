@@ -16,6 +16,7 @@ from unittest.mock import patch
 import msgspec
 
 from ...consumers.parts.environments import probe
+from ...consumers.parts.limits import Limits
 from ...consumers.parts.processes import child, python_module
 from ...consumers.parts.setups import Checkout, Setup, Setups
 from ...consumers.parts.snapshots.store import store
@@ -27,6 +28,7 @@ from ...events.stream import moment
 from ...events.task import TaskEnded
 from ...projections.queries import reading
 from ...schemas.errors import Unavailable
+from ...schemas.registry import Registry
 from ...schemas.stack import STACK_FILE
 from .. import stack
 from ..home import Home
@@ -122,6 +124,7 @@ async def rig_in(home: Home) -> AsyncIterator[Rig]:
     plan = await asyncio.to_thread(stack.up, home)
     async with connect(plan.nats.coordinator, "benchmark", patience_s=60) as connection:
         log, setup = Log(connection), Setup(None, probe(sys.executable), _REGISTRY)
+        await Limits(log).follow(Registry.parse(_REGISTRY, "registry"), [])
         yield Rig(
             plan, log, Checkout(await store(log.blobs, []), await Setups(connection).add(setup))
         )
