@@ -5,6 +5,7 @@ A new consumer is one line here. Each process imports only what it runs, to stay
 
 import asyncio
 import logging
+import os
 import sys
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from ..schemas.errors import RungError
 from . import logs, telemetry
 from .home import Home
 from .plan import Plan, read_plan
+
+# No task waits for the tables, so on busy cores the projector stands back.
+PROJECTOR_NICENESS = 5
 
 
 async def coordinator(home: Home, plan: Plan) -> None:
@@ -56,6 +60,7 @@ async def coordinator(home: Home, plan: Plan) -> None:
 async def projector(home: Home, plan: Plan) -> None:
     from ..projections.projector import Projector
 
+    os.nice(PROJECTOR_NICENESS)
     async with connect(plan.nats.coordinator, "projector") as connection:
         await Projector(Log(connection), plan.database.stack).run()
 

@@ -62,6 +62,7 @@ class Intake:
         self._registry = registry
         self._check_room = check_room
         self._limits = Limits(log)
+        self._requests: Requests | None = None
 
     async def start(self) -> Position:
         position, _ = await self._bookmark.load() or (Position(), None)
@@ -103,7 +104,7 @@ class Intake:
             await self._reject(letter, key, Unavailable(repr(error), "see `rung logs coordinator`"))
 
     async def _task(self, content: dict[str, Any], letter: Letter) -> None:
-        requests = Requests(self._log, letter.client, self._registry)
+        requests = self._requests_of(letter)
         request = await requests.read(content)
         task_id = task_id_for(request.task.key, letter.id)
         if not await self._log.last(task_subject(task_id)):
@@ -126,7 +127,7 @@ class Intake:
         limits = BatchLimits.parse({k: content.get(k) for k in BatchLimits.model_fields}, "batch")
         if not 0 < len(lines) <= MAX_BATCH_TASKS:
             raise BadInput(f"batch: it must have 1 to {MAX_BATCH_TASKS:,} tasks")
-        requests = Requests(self._log, letter.client, self._registry)
+        requests = self._requests_of(letter)
         tasks, problems = await requests.expand(lines)
         if problems:
             raise by_line(problems, "batch")
@@ -184,6 +185,10 @@ class Intake:
         rejection = TaskRejected(task_id=task_id, key=key, reason=reason, cause=cause)
         await self._once(rejection_subject(task_id), rejection, letter)
         logger.info("rejected: %s", reason, extra={"task_id": task_id})
+
+    def _requests_of(self, letter: Letter) -> Requests:
+        self._requests = Requests(self._log, letter.client, self._registry, self._requests)
+        return self._requests
 
     async def _follow_limits(self, requests: Requests, letter: Letter) -> None:
         """Not those of a set-up, since any client can name an old one. Its owner applies them."""

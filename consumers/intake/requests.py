@@ -27,9 +27,18 @@ Letter = dict[str, Any]
 
 
 class Requests:
-    """Lives for one letter, so that a batch opens each project and reads the registry once."""
+    """Lives for one letter, so that a batch opens each project and reads the registry once.
 
-    def __init__(self, log: Log, client: str, registry: Callable[[], Registry]) -> None:
+    It takes over the last project of the `earlier` letter, since the next task is often about it.
+    """
+
+    def __init__(
+        self,
+        log: Log,
+        client: str,
+        registry: Callable[[], Registry],
+        earlier: "Requests | None" = None,
+    ) -> None:
         self._log = log
         self._client = client
         self._registry = registry
@@ -38,6 +47,9 @@ class Requests:
         self.own_registry: Registry | None = None
         self._setups = Setups(log.connection)
         self._projects: dict[tuple[Blob, Blob | None], Project] = {}
+        for key, project in list(earlier._projects.items() if earlier else ())[-1:]:
+            if key[1]:  # Without a set-up it has the home's registry, which may have changed.
+                self._projects[key] = project
 
     async def read(self, letter: Letter, source: str = "task") -> Request:
         task = parse_task({k: v for k, v in letter.items() if k != "checkout"}, source)

@@ -14,16 +14,18 @@ from typing import Any
 from unittest.mock import patch
 
 import msgspec
+from nats.aio.msg import Msg
 
 from ...consumers.parts.environments import probe
 from ...consumers.parts.limits import Limits
 from ...consumers.parts.processes import child, python_module
 from ...consumers.parts.setups import Checkout, Setup, Setups
 from ...consumers.parts.snapshots.store import store
+from ...events.base import Event
 from ...events.batches import BatchFinished
 from ...events.connection import connect
 from ...events.inbox import Inbox, batch_id_for, task_id_for
-from ...events.log import Log, batch_subject, task_subject
+from ...events.log import LOG, Log, batch_subject, task_subject
 from ...events.stream import moment
 from ...events.task import TaskEnded
 from ...projections.queries import reading
@@ -110,10 +112,19 @@ class Rig:
         await self.wait_for(task_subject(task_id_for(task["key"], "")), TaskEnded)
         return time.perf_counter() - started
 
-    async def wait_for(self, subject: str, kind: type) -> int:
-        async with asyncio.timeout(TIMEOUT_S), self.log.stream.watching(subject) as arrived:
+    async def wait_for(self, subject: str, kind: type[Event]) -> int:
+        """It reads only when that event has come, so that waiting takes little from the work."""
+        arrived = asyncio.Event()
+
+        async def look(copy: Msg) -> None:
+            if (copy.headers or {}).get("ce-type") == kind.TYPE:
+                arrived.set()
+
+        listening = await self.log.connection.nats.subscribe(f"{LOG.mirror}.{subject}", cb=look)
+        async with asyncio.timeout(TIMEOUT_S):
             while not ((last := await self.log.last(subject)) and isinstance(last.event, kind)):
                 await moment(arrived)
+        await listening.unsubscribe()
         return last.seq
 
 
