@@ -96,6 +96,14 @@ class Aggregates(Generic[State]):
             del self._kept[next(iter(self._kept))]
         return aggregate
 
+    def see(self, record: Record) -> Aggregate[State] | None:
+        """Pass on an event, if its aggregate is kept or begins with it."""
+        if record.previous and record.subject not in self._kept:
+            return None
+        if record.seq > (aggregate := self.get(record.subject)).seq:
+            aggregate.see(record)
+        return aggregate
+
     def drop(self, subject: str) -> None:
         self._kept.pop(subject, None)
 

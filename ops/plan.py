@@ -41,6 +41,7 @@ class Plan(Struct, frozen=True):
     nats: NatsUrls
     database: DatabaseUrls
     offer: Offer | None
+    lease_s: float
     registry: str
     servers: list[Service]
     consumers: list[Service]

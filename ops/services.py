@@ -49,7 +49,9 @@ async def coordinator(home: Home, plan: Plan) -> None:
             for work in (
                 consume(inbox, intake),
                 Dispatcher(log.written_by("dispatcher"), marks / "dispatcher.json").run(),
-                Scheduler(log.written_by("scheduler"), marks / "scheduler.json").run(),
+                Scheduler(
+                    log.written_by("scheduler"), marks / "scheduler.json", plan.lease_s
+                ).run(),
                 consume(log, Announcer(home, log, marks / "hooks.json"), gather_s=0.2),
                 witness.run(),
                 schedule.back_up_now_and_then(home),

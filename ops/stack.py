@@ -142,7 +142,7 @@ def _plan(home: Home) -> Plan:
         Service(name, python_module(f"{__package__}.services", name), READY_LINE)
         for name in ("coordinator", "projector", *["worker"] * bool(offer))
     ]
-    return Plan(nats, database, offer, str(home.registry), servers, consumers)
+    return Plan(nats, database, offer, settings.lease_s, str(home.registry), servers, consumers)
 
 
 def offer_of(settings: "WorkerSettings", base: Path) -> Offer:

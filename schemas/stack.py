@@ -55,6 +55,7 @@ class StackSettings(Schema):
     listen: Address | None = None
     advertise: Address | None = None
     worker: WorkerSettings | None = WorkerSettings()
+    lease_s: Annotated[float, Field(ge=3, le=3600)] = 15
     backups: Backups | None = None
     archive: Words = "archive"
     batch_finished: Hooks = Hooks()

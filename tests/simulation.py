@@ -18,8 +18,9 @@ from rung.consumers.dispatcher import decide as rules
 from rung.consumers.dispatcher import state
 from rung.consumers.dispatcher.enact import enact
 from rung.consumers.parts.jobs import is_settled, settled_by
-from rung.consumers.scheduler import board as boards
+from rung.consumers.scheduler.board import Board
 from rung.consumers.scheduler.decide import decide
+from rung.consumers.scheduler.evolve import evolve
 from rung.consumers.scheduler.ledger import PERIOD_S
 from rung.consumers.scheduler.placing import Sight
 from rung.events.base import TaskEvent, WorkRequest, WorkResult
@@ -218,14 +219,14 @@ def event_for(task, decision):
 
 
 class Scheduler(Process):
-    bookmark = msgspec.json.encode((0, boards.Board()))
+    bookmark = msgspec.json.encode((0, Board()))
 
     def restart(self):
-        self.seq, self.board = msgspec.json.decode(self.bookmark, type=tuple[int, boards.Board])
+        self.seq, self.board = msgspec.json.decode(self.bookmark, type=tuple[int, Board])
         self.heard, self.since = {}, self.world.now
 
     def see(self, copy):
-        boards.evolve(self.board, copy)
+        evolve(self.board, copy)
         if self.world.chance.random() < 0.02:
             self.bookmark = msgspec.json.encode((self.seq, self.board))
 
@@ -240,7 +241,7 @@ class Scheduler(Process):
         able = dict.fromkeys(board.queues, Answer(self.seq, None))
         silent_s = {worker: now - max(self.heard.get(worker, 0), since) for worker in workers}
         for word in decide(
-            board, Sight(now, silent_s, {w: able for w in workers if w in self.heard})
+            board, Sight(now, silent_s, {w: able for w in workers if w in self.heard}, lease_s=15)
         ):
             if isinstance(word, TaskEvent):
                 history = self.world.subjects[subject := f"task.{word.task_id}"]

@@ -12,7 +12,6 @@ from command import Rung
 from samples import FIX_ADD, PYTEST, RIGHT, eventually, make_venv, submit_questions, write
 from scripted import Say
 
-from rung.consumers.scheduler.placing import LEASE_S
 from rung.events import connection
 from rung.ops import stack
 from rung.ops.access import free_port
@@ -20,12 +19,16 @@ from rung.ops.certificates import certificate_in
 from rung.ops.home import Home
 from rung.schemas.errors import Unavailable
 
+LEASE_S = 3
+
 
 @pytest.fixture(scope="module")
 def lab_home(tmp_path_factory):
     """A coordinator with no worker of its own, that takes them over TLS."""
     home = tmp_path_factory.mktemp("lab")
-    write(home, {"stack.yaml": f"listen: 127.0.0.2:{free_port()}\nworker: off\n"})
+    write(
+        home, {"stack.yaml": f"listen: 127.0.0.2:{free_port()}\nworker: off\nlease_s: {LEASE_S}\n"}
+    )
     yield home
     stack.down(Home(home))
 
@@ -107,7 +110,7 @@ def test_a_check_goes_to_the_host_that_has_the_same_packages_at_another_path(lab
 
 
 def test_a_worker_paused_past_its_lease_wakes_and_one_result_is_accepted(lab, models):
-    """Meanwhile a call on another worker outlasts its lease, and runs once."""
+    """Meanwhile a call on another worker lasts five times its lease, and runs once."""
     long_call, short_call = threading.Event(), threading.Event()
     models.script(small=[Say("Long.", hold=long_call), Say("First.", hold=short_call), "Second."])
     lab.join("steady", "--slots=1")
@@ -125,7 +128,7 @@ def test_a_worker_paused_past_its_lease_wakes_and_one_result_is_accepted(lab, mo
     (task,) = lab.json("report", batch_id)["tasks"]
     assert [reply["text"] for reply in lab.data(task["task_id"], "llm.responded")] == ["Second."]
 
-    assert time.monotonic() - started > LEASE_S
+    time.sleep(max(started + 5 * LEASE_S - time.monotonic(), 0))
     long_call.set()
     assert (lab("wait", long_batch).status, len(models.requests)) == (0, 3)
 

@@ -1,10 +1,12 @@
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from samples import FIX_ADD, eventually
+from command import alive
+from samples import ASK, FIX_ADD, eventually
 
 from rung.consumers.inference.hub import choose_files
 from rung.schemas.errors import Unavailable
@@ -35,6 +37,27 @@ def test_a_model_file_that_does_not_load_is_a_fault_of_the_environment(rung, con
         registry.with_name("small.gguf").write_bytes(content)
     result = rung.json(*FIX_ADD)
     assert (result["outcome"], reason in result["reason"]) == ("environment", True)
+
+
+def test_cancelling_while_a_model_loads_ends_its_server_and_frees_the_slot(rung):
+    registry = Path(rung.env["RUNG_REGISTRY"])
+    registry.write_text("roles: {slow: {model: {path: slow.gguf}}}")
+    registry.with_name("slow.gguf").write_bytes(b"not a model")
+    worker, running = psutil.Process(rung.pids()["worker"]), rung.start(*ASK, "--json")
+
+    def servers():
+        with suppress(psutil.Error):
+            return [child for child in worker.children() if "uvicorn" in child.cmdline()]
+        return []
+
+    (server,) = eventually(servers)
+    server.suspend()
+    rung("cancel", rung.json("list")[-1]["task_id"])
+    assert eventually(lambda: not alive([server]), timeout_s=10)
+    assert (rung.finish(running).json["outcome"], rung.json("hosts")[0]["running"]) == (
+        "cancelled",
+        0,
+    )
 
 
 def test_a_quant_chooses_its_file_or_all_parts_of_it():

@@ -8,9 +8,10 @@ import pytest
 from histories import call, check, joined, record, reply, submitted
 
 from rung.consumers.scheduler import explain
-from rung.consumers.scheduler.board import Board, evolve
+from rung.consumers.scheduler.board import Board
 from rung.consumers.scheduler.decide import AGEING_S, decide
-from rung.consumers.scheduler.placing import LEASE_S, PATIENCE_S, Sight
+from rung.consumers.scheduler.evolve import evolve
+from rung.consumers.scheduler.placing import PATIENCE_S, Sight
 from rung.events.batches import (
     BatchFinished,
     BatchLimited,
@@ -30,6 +31,7 @@ from rung.events.scheduling import (
 )
 from rung.events.task import TaskEnded
 
+LEASE_S = 15
 MIDNIGHT = datetime(2027, 1, 1, tzinfo=UTC).timestamp()
 
 
@@ -61,7 +63,7 @@ class Run:
             h.worker: dict.fromkeys(self.board.queues, Answer(self.seq, self.lacks.get(h.name)))
             for h in hosts
         }
-        return Sight(self.now, {h.worker: self.silent_s[h.name] for h in hosts}, answers)
+        return Sight(self.now, {h.worker: self.silent_s[h.name] for h in hosts}, answers, LEASE_S)
 
     def turn(self):
         """Say all that is due, and give the host of each work that was assigned."""

@@ -29,7 +29,8 @@ from rung.events.connection import connect
 from rung.events.log import LOG, Log
 from rung.events.stream import Stream
 from rung.events.training import CheckpointSaved
-from rung.ops import stack
+from rung.ops import programs, stack
+from rung.ops.access import free_port
 from rung.ops.home import Home
 from rung.ops.plan import read_plan
 from rung.schemas.errors import Unavailable
@@ -110,6 +111,7 @@ def test_a_backup_of_a_running_system_restores_whole_and_its_work_goes_on(
 
     assert new_rung("restore", file, "--trial").status == 0 and not new_rung.home.exists()
     assert new_rung("restore", file).status == 0
+    write(new_rung.home, {"stack.yaml": "lease_s: 3"})
     assert new_rung.events()[: len(events)] == events
     assert new_rung.json("replay", done["task_id"]) == {
         "identical": True,
@@ -120,6 +122,34 @@ def test_a_backup_of_a_running_system_restores_whole_and_its_work_goes_on(
     assert new_rung(*ASK).status == 0, "the registry came along"
     assert new_rung.json("backup", file)["missing_blobs"] == 0
     assert "holds what this log does not" in own_rung("backup", file).err
+
+
+def test_a_backup_restores_into_a_nats_of_ones_own_and_doing_so_again_adds_nothing(
+    rung, new_rung, tmp_path
+):
+    events, port = rung.json("backup", file := tmp_path / "backup.zip")["events"], str(free_port())
+    options = [
+        "--jetstream",
+        "--store_dir",
+        tmp_path / "store",
+        "--addr",
+        "127.0.0.1",
+        "--port",
+        port,
+    ]
+    with subprocess.Popen(
+        [programs.find("nats-server"), *options], stderr=subprocess.DEVNULL
+    ) as nats:
+        try:
+            new_rung.env["RUNG_NATS_URL"] = f"nats://127.0.0.1:{port}"
+            assert [new_rung.json("restore", file)["events"] for _ in range(2)] == [events] * 2
+            assert new_rung.events()[:events] == rung.events()[:events]
+            new_rung("down")
+            assert "has other events" in new_rung("restore", file).err
+            del new_rung.env["RUNG_NATS_URL"]
+            assert "is on another NATS" in new_rung("list").err
+        finally:
+            nats.terminate()
 
 
 def test_a_damaged_backup_is_named_and_restores_nothing(rung, new_rung, tmp_path):

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-from collections import OrderedDict
-from itertools import chain, islice
 from pathlib import Path
 
 from ...events.aggregate import Aggregate, Aggregates
@@ -15,6 +13,7 @@ from ...events.task import TaskEnded, TaskSubmitted
 from ...events.trace import span
 from ...schemas.errors import RungError
 from ..parts.bookmarks import Bookmark
+from .agenda import Agenda
 from .decide import End, decide
 from .enact import enact
 from .state import Task, evolve
@@ -33,11 +32,7 @@ class Dispatcher:
         self._end = 0
         self._tasks = Aggregates(lambda subject: Aggregate(log, subject, None, _evolve))
         self._group = asyncio.TaskGroup()
-        # The subjects that have news, in its order, and those being advanced now.
-        self._due: OrderedDict[str, None] = OrderedDict()
-        self._busy: set[str] = set()
-        # These do not wait behind a large batch that has just come in.
-        self._interactive: set[str] = set()
+        self._agenda = Agenda()
 
     async def run(self) -> None:
         async with self._group:
@@ -45,7 +40,8 @@ class Dispatcher:
 
     async def start(self) -> Position:
         self._position, due = await self._bookmark.load() or (Position(), [])
-        self._due = OrderedDict.fromkeys(due)
+        for subject in due:
+            self._agenda.add(subject, is_at_hand=False)
         self._end = position_of(await self._log.last()).seq
         return self._position
 
@@ -54,28 +50,20 @@ class Dispatcher:
             event, subject = record.event, record.subject
             if isinstance(event, TaskEnded):
                 self._tasks.drop(subject)
-                self._due.pop(subject, None)
-                self._interactive.discard(subject)
+                self._agenda.forget(subject)
             elif isinstance(event, TaskEvent) and subject == task_subject(event.task_id):
                 if isinstance(event, TaskSubmitted) and event.priority == "interactive":
-                    self._interactive.add(subject)
-                task = self._tasks.get(subject)
-                if record.seq > task.seq:
-                    task.see(record)
-                    self._due[subject] = None
+                    self._agenda.hurry(subject)
+                read_until = task.seq if (task := self._tasks.see(record)) else 0
+                if record.seq > read_until:
+                    self._agenda.add(subject, is_at_hand=read_until > 0)
         if batch:
             self._position = position_of(batch[-1])
         self._begin()
-        await self._bookmark.save_now_and_then(self._position, lambda: [*self._busy, *self._due])
+        await self._bookmark.save_now_and_then(self._position, self._agenda.unfinished)
 
     def _begin(self) -> None:
-        room = TASKS_AT_ONCE - len(self._busy) if self._position.seq >= self._end else 0
-        urgent = self._interactive if len(self._interactive) <= TASKS_AT_ONCE else ()
-        first = (subject for subject in urgent if subject in self._due)
-        idle = (subject for subject in chain(first, self._due) if subject not in self._busy)
-        for subject in dict.fromkeys(islice(idle, room)):
-            del self._due[subject]
-            self._busy.add(subject)
+        while self._position.seq >= self._end and (subject := self._agenda.take(TASKS_AT_ONCE)):
             self._group.create_task(self._advance(subject))
 
     async def _advance(self, subject: str) -> None:
@@ -83,7 +71,7 @@ class Dispatcher:
         if await task.refresh() and task.last:
             with span("dispatch", task.last.traceparent):
                 await task.transact(self._next_event)
-        self._busy.remove(subject)
+        self._agenda.done(subject)
         self._begin()
 
     async def _next_event(self, task: Task | None) -> Event | None:

@@ -78,6 +78,7 @@ class Worker:
         await live.listen(self._log.connection, live.ROLL_CALL_SUBJECT, decoder, self._answer)
         # Nothing is assigned to a worker before it has joined, so the past is of no concern.
         joined = await self._log.add(host_subject(self._host.name), self._host)
+        logger.info("joined as %s, with the slots %s", self._host.name, self._host.slots)
         self._group.create_task(self._beat())
         return position_of(joined)
 
@@ -91,7 +92,7 @@ class Worker:
                 case LeasesExpired():
                     self._stop(event.work_ids)
                 case TaskEvent() if record.subject == task_subject(event.task_id):
-                    self._histories.get(record.subject).see(record)
+                    self._histories.see(record)
                     self._stop(settled_by(event))
                     if isinstance(event, TaskEnded):
                         self._histories.drop(record.subject)

@@ -1,4 +1,5 @@
 """The scheduler gives waiting work to workers with a free slot.
 
-`board` folds the log, `placing` judges one piece of work, and `decide` takes them in turn.
+`evolve` folds the log into the `board`, `placing` judges one piece of work,
+and `decide` takes them in turn.
 """

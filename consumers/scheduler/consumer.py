@@ -24,8 +24,9 @@ from ...events.trace import span
 from ..parts.bookmarks import Bookmark
 from ..parts.jobs import is_settled
 from . import explain
-from .board import Board, evolve
+from .board import Board
 from .decide import Word, decide
+from .evolve import evolve
 from .placing import PRESENT_S, Sight
 
 logger = logging.getLogger(__name__)
@@ -37,8 +38,9 @@ BUSY_LEASES = 32
 
 
 class Scheduler:
-    def __init__(self, log: Log, bookmark: Path) -> None:
+    def __init__(self, log: Log, bookmark: Path, lease_s: float) -> None:
         self._log = log
+        self._lease_s = lease_s
         self._bookmark = Bookmark(log, bookmark, Board)
         self._board = Board()
         self._last: Record | None = None
@@ -95,6 +97,7 @@ class Scheduler:
         }
         return Sight(
             now=time.time(),
+            lease_s=self._lease_s,
             silent_s={id: self._awake_at - at for id, at in heard_at.items()},
             answers={id: b.answers for id, (b, at) in beats.items() if at >= self._listening_since},
         )

@@ -12,7 +12,7 @@ from ...events.batches import BatchFinished
 from ...events.hosts import HostJoined
 from ...events.scheduling import Assignment, LeasesExpired, WorkAssigned, WorkRefused
 from .board import Board, Lane, Place, Queue, seat_of
-from .placing import LEASE_S, GiveUp, Round, Sight, Wait, overdue
+from .placing import GiveUp, Round, Sight, Wait, overdue
 
 MAX_PER_EVENT = 200
 # Batches that have had no turn for this long go ahead of interactive work, for one turn.
@@ -126,4 +126,4 @@ def _assignment(board: Board, work_id: str, host: HostJoined) -> Assignment:
 def _is_lost(board: Board, sight: Sight, worker: str) -> bool:
     host = board.hosts.get(seat_of(worker))
     is_current = host and host.joined.worker == worker and not host.left_at
-    return not is_current or sight.silent_s[worker] > LEASE_S
+    return not is_current or sight.silent_s[worker] > sight.lease_s

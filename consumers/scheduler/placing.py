@@ -11,7 +11,6 @@ from ...events.scheduling import Quota, Refusal, RoleLimits
 from .board import Board, Share, Work, seat_of
 from .ledger import Use, accounts_of, window_end
 
-LEASE_S = 15
 # A worker that has been silent for this long gets nothing new.
 PRESENT_S = 3
 # How long work waits for a server that is down or a host that is gone.
@@ -31,9 +30,10 @@ class Sight:
     now: float
     silent_s: dict[str, float]
     answers: dict[str, dict[str, Answer]]
+    lease_s: float
 
     def is_present(self, worker: str) -> bool:
-        return worker in self.answers and self.silent_s[worker] < PRESENT_S
+        return worker in self.answers and self.silent_s[worker] < min(PRESENT_S, self.lease_s)
 
 
 class Wait(NamedTuple):
