@@ -60,14 +60,19 @@ class Connection:
     async def ask(
         self, subject: str, bodies: Sequence[bytes], headers: dict[str, str] | None = None
     ) -> list[Msg]:
-        """Send each request once, and give the answers that come in time, in any order."""
+        """Send each request once, and give the answers that come in time, in any order.
+
+        Only a single request can have headers.
+        """
         loop, inbox = asyncio.get_running_loop(), f"{self.nats.inbox}.{next(self._numbers)}"
         _, replies, done = self._asked[inbox] = len(bodies), [], loop.create_future()
         timer = loop.call_later(REQUEST_TIMEOUT_S, _finish, done)
         try:
             with suppress(nats.errors.OutboundBufferLimitError):
-                for body in bodies:
-                    await self.nats.publish(subject, body, inbox, headers)
+                if len(bodies) == 1:
+                    await self.nats.publish(subject, bodies[0], inbox, headers)
+                else:
+                    await self.nats.publish_all(subject, bodies, inbox)
             await done
         finally:
             timer.cancel()

@@ -1,14 +1,16 @@
 """nats-py's client, with short cuts where it spends more time on an event than rung does.
 
-Each overrides a private method and keeps its meaning. If a release renames one, only speed is lost.
+They reach into its private parts and keep their meaning, so a new release of it needs the tests.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.protocol.command import hpub_cmd
+from nats.protocol.parser import AWAITING_CONTROL_LINE, Parser
 
 
 def parse_headers(raw: bytes) -> dict[str, str]:
@@ -21,6 +23,31 @@ def parse_headers(raw: bytes) -> dict[str, str]:
     return headers
 
 
+class _Parser(Parser):
+    """It takes a run of whole answers itself, and leaves all else to nats-py's own."""
+
+    def __init__(self, client: "QuickClient", answered: Callable[[Msg], None]) -> None:
+        super().__init__(client)
+        self._client = client
+        self._answered = answered
+        subject = re.escape(client.inbox.encode()) + rb"\.\d+"
+        self._answer = re.compile(rb"HMSG (%b) \d+ (\d+) (\d+)\r\n(?=NATS/1.0\r)" % subject)
+
+    async def parse(self, data: bytes = b"") -> None:
+        if self.state != AWAITING_CONTROL_LINE:
+            return await super().parse(data)
+        data, at = bytes(self.buf) + data, 0
+        self.buf.clear()
+        while line := self._answer.match(data, at):
+            body, end = line.end() + int(line[2]), line.end() + int(line[3])
+            if end + 2 > len(data):
+                return self.buf.extend(data[at:])
+            headers = parse_headers(data[line.end() : body])
+            self._answered(Msg(self._client, line[1].decode(), "", data[body:end], headers))
+            at = end + 2
+        return await super().parse(data[at:])
+
+
 class QuickClient(Client):
     """Answers to subjects under `inbox` go straight to `answered`, with no task in between."""
 
@@ -31,14 +58,23 @@ class QuickClient(Client):
         self.inbox = self.new_inbox()
         self._inbox_bytes = self.inbox.encode()
         self._answered = answered
+        self._ps = _Parser(self, answered)
+
+    async def publish_all(self, subject: str, bodies: Sequence[bytes], reply: str) -> None:
+        """Short requests without headers, in one write. They are lost if the server is away."""
+        head = f"PUB {subject} {reply} ".encode()
+        if self.is_connected:
+            await self._send_command(
+                b"".join([b"%b%d\r\n%b\r\n" % (head, len(b), b) for b in bodies])
+            )
+            await self._flush_pending()
 
     async def _process_msg(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
     ) -> None:
         if not subject.startswith(self._inbox_bytes):
             return await super()._process_msg(sid, subject, reply, data, headers)
-        is_plain = headers and headers.startswith(b"NATS/1.0\r")
-        parsed = parse_headers(headers) if is_plain else await self._process_headers(headers)
+        parsed = await self._process_headers(headers)
         return self._answered(Msg(self, subject.decode(), "", data, parsed))
 
     async def _send_publish(

@@ -100,9 +100,12 @@ def _step_rows(event: TaskSubmitted | PlanAccepted) -> Rows:
         yield _row(tables.steps, event, step_id=step.id, action=step.action, attempts=0)
 
 
-def _row(table: Table, source: Struct, **more: Any) -> tuple[Table, Row]:
-    """The fields that the table has columns for, and more."""
-    return table, {name: getattr(source, name) for name in _shared(table, type(source))} | more
+def _row(table: Table, source: Struct, **row: Any) -> tuple[Table, Row]:
+    """Fill up a row with the fields that the table has columns for."""
+    for name in _shared(table, type(source)):
+        if name not in row:
+            row[name] = getattr(source, name)
+    return table, row
 
 
 @cache

@@ -39,7 +39,8 @@ class Changes:
         self._position, self.size = position_of(batch[-1]), self.size + len(self._events[-1])
         for record in batch:
             for table, row in rows_of(record):
-                self._rows.setdefault((table, _key_of(table)(row)), row).update(row)
+                if (known := self._rows.setdefault((table, _key_of(table)(row)), row)) is not row:
+                    known.update(row)
 
     async def write(self, database: Database) -> None:
         async with database.cursor().copy(_COPY_EVENTS) as copy:

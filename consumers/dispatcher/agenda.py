@@ -22,9 +22,8 @@ class Agenda:
         if subject in self._busy:
             self._busy[subject] = True
         elif not any(subject in line for line in self._lines):
-            self._lines[0 if subject in self._interactive else 1 if is_at_hand else 2][subject] = (
-                None
-            )
+            line = 0 if subject in self._interactive else 1 if is_at_hand else 2
+            self._lines[line][subject] = None
 
     def take(self, at_once: int) -> str | None:
         if len(self._busy) >= at_once or not (line := next(filter(None, self._lines), None)):

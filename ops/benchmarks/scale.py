@@ -25,8 +25,7 @@ from ..home import Home
 from .rig import STEPS, Rig, instant_worker, rig_in, scratch_home
 
 SHORT_QUEUE = 500
-# Only the first steps are timed, while a long queue is still long.
-TIMED_STEPS = 25_000
+FIRST_STEPS = 25_000
 
 
 def say(**figures: Any) -> None:
@@ -70,8 +69,8 @@ async def conversation_bytes(rig: Rig, turns: int) -> int:
     return await stored_bytes(rig) - before
 
 
-async def steps_per_s(rig: Rig, tasks: int) -> float:
-    """The whole queue waits before the worker starts. Then it is worked off."""
+async def steps_per_s(rig: Rig, tasks: int) -> tuple[float, float]:
+    """Over the whole queue, and over its first steps. It all waits before the worker starts."""
     batch_id = await rig.submit(tasks)
     await rig.wait_for(batch_subject(batch_id), BatchSubmitted)
     calls = "FROM llm_calls JOIN tasks USING (task_id) WHERE batch_id = %s"
@@ -80,10 +79,12 @@ async def steps_per_s(rig: Rig, tasks: int) -> float:
     async with instant_worker():
         await rig.wait_for(batch_subject(batch_id), BatchFinished)
     steps = "FROM steps JOIN tasks USING (task_id) WHERE batch_id = %s"
-    first = await rows(
-        rig, f"SELECT finished_at AS at {steps} ORDER BY 1 LIMIT %s", batch_id, TIMED_STEPS
+    done = await rows(rig, f"SELECT finished_at AS at {steps} ORDER BY 1", batch_id)
+    whole, first = (
+        (len(some) - 1) / (some[-1]["at"] - some[0]["at"]).total_seconds()
+        for some in (done, done[:FIRST_STEPS])
     )
-    return (len(first) - 1) / (first[-1]["at"] - first[0]["at"]).total_seconds()
+    return whole, first
 
 
 async def fill(home: Home, tasks: int, events: int) -> str:
@@ -91,11 +92,11 @@ async def fill(home: Home, tasks: int, events: int) -> str:
         async with instant_worker():
             short, long = [await conversation_bytes(rig, turns) for turns in (100, 200)]
         say(bytes_100_turns=short, bytes_200_turns=long, ratio=long / short)
-        short = await steps_per_s(rig, SHORT_QUEUE)
+        short, _ = await steps_per_s(rig, SHORT_QUEUE)
         say(queue=SHORT_QUEUE, steps_per_s=short)
         rebuild((await rows(rig, "SELECT count(*) FROM events"))[0]["count"])
-        long = await steps_per_s(rig, tasks)
-        say(queue=tasks, steps_per_s=long, ratio=long / short)
+        long, first = await steps_per_s(rig, tasks)
+        say(queue=tasks, steps_per_s=long, ratio=long / short, first_steps_per_s=first)
         async with instant_worker():
             while (last := await rig.log.last()) and last.seq < events:
                 await rig.batch_s(min(5000, (events - last.seq) // (3 * STEPS) + 1))
