@@ -1,6 +1,7 @@
 """The one client behind every front end: submit, follow, cancel and look up tasks."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -115,8 +116,10 @@ class Client:
 
     async def select(self, prefix: str) -> Selection:
         """The one task or batch whose id starts with `prefix`."""
-        async with self.queries() as queries:
-            ids = await queries.ids(prefix) if prefix.isalnum() else []
+        ids = [prefix]
+        if not (re.fullmatch("[0-9a-f]{20}", prefix) and await self.log.last(task_subject(prefix))):
+            async with self.queries() as queries:
+                ids = await queries.ids(prefix) if prefix.isalnum() else []
         if len(ids) > 1:
             raise BadInput(f"{prefix} fits several ids: {', '.join(ids)}", fix="give more of it")
         if not ids:

@@ -9,7 +9,6 @@ from ...consumers.dispatcher.state import Task
 from ..client import Client
 from ..summaries import result_of
 from .output import SHORT_ID, print_json, print_patch, printable, say
-from .progress import watch
 
 EXIT_STATUS: dict[str, int] = {
     "verified": 0,
@@ -21,6 +20,8 @@ EXIT_STATUS: dict[str, int] = {
 
 
 async def follow(client: Client, task_id: str) -> Task:
+    from .progress import watch
+
     try:
         return await watch(client, task_id)
     except asyncio.CancelledError:

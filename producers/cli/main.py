@@ -1,5 +1,6 @@
 """The command's entry point: its subcommands, and how errors become exit statuses."""
 
+import gc
 import logging
 import signal
 import sys
@@ -54,6 +55,7 @@ for module in (
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Collecting between imports takes a tenth of a command's time.
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     try:
         rung.main(prog_name="rung", standalone_mode=False)

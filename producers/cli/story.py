@@ -9,7 +9,7 @@ from ...events.scheduling import WorkDeferred, WorkRefused
 from ...events.task import ReplyRefused, RungSkipped, StepFinished, TaskSubmitted
 from .output import one_line
 
-# A line's text, and its style in rich's words.
+# A line's text, and its style: a colour, `bold` or `dim`.
 Line = tuple[str, str]
 
 _VERDICT_STYLES = {"passed": "green", "failed": "red", "error": "yellow"}

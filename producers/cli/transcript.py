@@ -2,8 +2,7 @@
 
 import textwrap
 
-from rich.console import Console
-from rich.text import Text
+import click
 
 from ...consumers.dispatcher.state import Task, evolve
 from ...consumers.parts.prompts.deltas import prompt_of
@@ -17,17 +16,14 @@ from .story import tell
 
 
 async def print_transcript(log: Log, task_id: str, full: bool) -> None:
-    console = Console(highlight=False, soft_wrap=True)
     task = None
     for record in await log.read(task_subject(task_id)):
         task = evolve(task, record.event)
         assert task
         for text, style in tell(task, record.event):
-            console.print(Text(text, style))
+            click.secho(text, **({style: True} if style in ("bold", "dim") else {"fg": style}))
         if full and (content := await _content(log.blobs, task, record.event)):
-            console.print(
-                Text(textwrap.indent(printable(content), " " * 12 + "| ", lambda _: True))
-            )
+            click.echo(textwrap.indent(printable(content), " " * 12 + "| ", lambda _: True))
 
 
 async def _content(blobs: Blobs, task: Task, event: Event) -> str:
