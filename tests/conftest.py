@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 from command import Rung
 from hypothesis import settings
@@ -6,7 +8,8 @@ from scripted import ScriptedModels
 
 from rung.events.connection import connect
 from rung.events.log import Log
-from rung.ops import stack
+from rung.ops import programs, stack
+from rung.ops.access import free_port
 from rung.ops.home import Home
 from rung.ops.plan import read_plan
 
@@ -84,3 +87,15 @@ def judge(rung, models):
         return result["outcome"], {v["gate"]: f"{v['status']}: {v['summary']}" for v in verdicts}
 
     return judge
+
+
+@pytest.fixture
+def plain_nats(tmp_path):
+    """The address of a server that rung did not configure."""
+    port = str(free_port())
+    options = ["--jetstream", "--store_dir", tmp_path / "store", "--addr=127.0.0.1", "--port", port]
+    with subprocess.Popen(
+        [programs.find("nats-server"), *options], stderr=subprocess.DEVNULL
+    ) as nats:
+        yield f"nats://127.0.0.1:{port}"
+        nats.terminate()

@@ -13,6 +13,7 @@ from rung.events.catalog import Unknown
 from rung.events.log import LOG, MAX_BODY_BYTES
 from rung.events.stream import Conflict, Stream
 from rung.events.task import TaskRejected
+from rung.events.wire import QuickClient
 from rung.ops.home import Home
 from rung.ops.plan import read_plan
 from rung.schemas.errors import Unavailable
@@ -115,3 +116,28 @@ async def test_a_clients_headers_cannot_confuse_a_reader(log, shared_home):
     await client.close()
     stored = await Stream(log.connection, BLOBS).last(subject)
     assert (stored.seq, stored.subject, stored.body) == (json.loads(ack.data)["seq"], subject, data)
+
+
+async def test_answers_arrive_whole_wherever_the_socket_cuts_them():
+    answers = []
+    client = QuickClient(answers.append)
+    headers = b"NATS/1.0\r\nce-id: a: b\r\nshort:c\r\n\r\n"
+    inbox, body = client.inbox.encode(), b"HMSG\r\n{}"
+    wire = b"HMSG %b.1 1 %d %d\r\n%b%b\r\n" % (
+        inbox,
+        len(headers),
+        len(headers + body),
+        headers,
+        body,
+    )
+    wire = wire + b"MSG %b.2 1 2\r\nok\r\n" % inbox + wire
+    for cut in range(len(wire)):
+        answers.clear()
+        await client._ps.parse(wire[:cut])
+        await client._ps.parse(wire[cut:])
+        whole = (body, {"ce-id": "a: b", "short": "c"})
+        assert [(answer.data, answer.headers) for answer in answers] == [
+            whole,
+            (b"ok", None),
+            whole,
+        ]

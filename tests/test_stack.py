@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -14,8 +13,7 @@ from command import alive, family
 from samples import FIX_ADD, RIGHT, TEST_CALC, WRONG, eventually, write
 from scripted import Say
 
-from rung.ops import logs, programs
-from rung.ops.access import free_port
+from rung.ops import logs
 from rung.ops.home import Home
 from rung.ops.plan import read_plan
 from rung.ops.services import PROCESSES
@@ -116,34 +114,17 @@ def test_the_projector_halts_when_the_log_was_replaced(own_rung, models):
     assert own_rung.json("list") == []
 
 
-def test_a_home_can_use_servers_that_it_did_not_start(own_rung, shared_home, models, tmp_path):
+def test_a_home_can_use_servers_that_it_did_not_start(plain_nats, own_rung, shared_home, models):
     models.script(small=RIGHT)
     database = read_plan(Home(shared_home)).database.stack
     with psycopg.connect(database, autocommit=True) as connection:
         connection.execute("CREATE DATABASE rung_elsewhere")
-    port = str(free_port())
-    options = [
-        "--jetstream",
-        "--store_dir",
-        tmp_path / "store",
-        "--addr",
-        "127.0.0.1",
-        "--port",
-        port,
+    own_rung.env |= {"RUNG_NATS_URL": plain_nats, "RUNG_DATABASE_URL": f"{database}_elsewhere"}
+    task_id = own_rung.json(*FIX_ADD)["task_id"]
+    assert own_rung.sql("SELECT task_id, outcome FROM tasks") == [
+        {"task_id": task_id, "outcome": "verified"}
     ]
-    with subprocess.Popen(
-        [programs.find("nats-server"), *options], stderr=subprocess.DEVNULL
-    ) as nats:
-        own_rung.env["RUNG_NATS_URL"] = f"nats://127.0.0.1:{port}"
-        own_rung.env["RUNG_DATABASE_URL"] = f"{database}_elsewhere"
-        try:
-            task_id = own_rung.json(*FIX_ADD)["task_id"]
-            assert own_rung.sql("SELECT task_id, outcome FROM tasks") == [
-                {"task_id": task_id, "outcome": "verified"}
-            ]
-            assert own_rung.pids().keys() == {"supervisor", *PROCESSES}
-        finally:
-            nats.terminate()
+    assert own_rung.pids().keys() == {"supervisor", *PROCESSES}
 
 
 def test_a_server_that_is_named_but_not_there_is_reported(own_rung, rung):

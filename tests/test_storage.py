@@ -29,8 +29,7 @@ from rung.events.connection import connect
 from rung.events.log import LOG, Log
 from rung.events.stream import Stream
 from rung.events.training import CheckpointSaved
-from rung.ops import programs, stack
-from rung.ops.access import free_port
+from rung.ops import stack
 from rung.ops.home import Home
 from rung.ops.plan import read_plan
 from rung.schemas.errors import Unavailable
@@ -125,31 +124,16 @@ def test_a_backup_of_a_running_system_restores_whole_and_its_work_goes_on(
 
 
 def test_a_backup_restores_into_a_nats_of_ones_own_and_doing_so_again_adds_nothing(
-    rung, new_rung, tmp_path
+    plain_nats, rung, new_rung, tmp_path
 ):
-    events, port = rung.json("backup", file := tmp_path / "backup.zip")["events"], str(free_port())
-    options = [
-        "--jetstream",
-        "--store_dir",
-        tmp_path / "store",
-        "--addr",
-        "127.0.0.1",
-        "--port",
-        port,
-    ]
-    with subprocess.Popen(
-        [programs.find("nats-server"), *options], stderr=subprocess.DEVNULL
-    ) as nats:
-        try:
-            new_rung.env["RUNG_NATS_URL"] = f"nats://127.0.0.1:{port}"
-            assert [new_rung.json("restore", file)["events"] for _ in range(2)] == [events] * 2
-            assert new_rung.events()[:events] == rung.events()[:events]
-            new_rung("down")
-            assert "has other events" in new_rung("restore", file).err
-            del new_rung.env["RUNG_NATS_URL"]
-            assert "is on another NATS" in new_rung("list").err
-        finally:
-            nats.terminate()
+    events = rung.json("backup", file := tmp_path / "backup.zip")["events"]
+    new_rung.env["RUNG_NATS_URL"] = plain_nats
+    assert [new_rung.json("restore", file)["events"] for _ in range(2)] == [events] * 2
+    assert new_rung.events()[:events] == rung.events()[:events]
+    new_rung("down")
+    assert "has other events" in new_rung("restore", file).err
+    del new_rung.env["RUNG_NATS_URL"]
+    assert "is on another NATS" in new_rung("list").err
 
 
 def test_a_damaged_backup_is_named_and_restores_nothing(rung, new_rung, tmp_path):
