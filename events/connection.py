@@ -25,6 +25,15 @@ RETRY_WAIT_S = 0.2
 # A cable that was pulled shows only in unanswered pings.
 PING_EVERY_S = 3
 
+# Waiting does not mend these.
+_REFUSALS = {
+    "Authorization Violation": "it refuses the password",
+    "CERTIFICATE_VERIFY_FAILED": "its certificate is unknown; copy the address with its `#` part",
+}
+
+# nats-py starts TLS in a way that makes asyncio say this, harmlessly, as each connection ends.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received()" not in str(record.msg))
+
 
 class Connection:
     def __init__(self, name: str, patience_s: float) -> None:
@@ -34,6 +43,7 @@ class Connection:
         self._numbers = itertools.count()
         self._asked: dict[str, tuple[int, list[Msg], asyncio.Future[None]]] = {}
         self._problem = "no answer"
+        self._opening: asyncio.Timeout | None = None
 
     async def request(
         self,
@@ -82,7 +92,7 @@ class Connection:
     async def open(self, address: str) -> None:
         urls, _, certificate = address.strip().partition("#")
         try:
-            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+            async with asyncio.timeout(CONNECT_TIMEOUT_S) as self._opening:
                 await self.nats.connect(
                     urls.split(","),
                     name=self.name,
@@ -98,6 +108,7 @@ class Connection:
             places = ", ".join(url.rpartition("@")[2].rpartition("/")[2] for url in urls.split(","))
             problem = str(error) or self._problem
             raise Unavailable(f"cannot reach NATS at {places}: {problem}") from None
+        self._opening = None
 
         async def receive(reply: Msg) -> None:
             self._receive(reply)
@@ -116,9 +127,14 @@ class Connection:
             _finish(done)
 
     async def _note(self, error: Exception) -> None:
-        if (problem := str(error)) and problem != self._problem:
+        refusal = next((why for sign, why in _REFUSALS.items() if sign in str(error)), None)
+        if self._opening and self._opening.expired():
+            return
+        if (problem := refusal or str(error)) and problem != self._problem:
             self._problem = problem
             logger.info("NATS: %s", problem)
+        if refusal and self._opening:
+            self._opening.reschedule(0)
 
 
 @asynccontextmanager

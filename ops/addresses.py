@@ -1,6 +1,7 @@
 """The settings that `rung env` hands to workers and clients."""
 
 import asyncio
+import logging
 import re
 
 from ..events.connection import connect
@@ -11,6 +12,8 @@ from . import nats_server, stack
 from .access import CLIENT_USER, Access, password
 from .home import Home
 from .plan import Plan
+
+logger = logging.getLogger(__name__)
 
 
 def worker_settings(home: Home, plan: Plan) -> dict[str, str]:
@@ -37,6 +40,7 @@ def _admit(home: Home, user: str, renew: bool) -> Access:
     with stack.lock(home):
         access = Access.of(home)
         if renew or user not in access.nats.passwords:
+            logger.warning("Made a new password for the client %s.", user.removeprefix(CLIENT_USER))
             access.nats.passwords[user] = password()
             access.save(home)
             nats_server.prepare(home, access.nats)

@@ -24,7 +24,7 @@ from ..events.pinned import Model
 from ..projections.queries import reading
 from ..schemas.errors import RungError, Unavailable
 from ..schemas.registry import Registry, read_registry
-from ..schemas.stack import read_stack_settings
+from ..schemas.stack import STACK_FILE, read_stack_settings
 from . import keys, programs, schedule, stack
 from .archive import Archive
 from .home import Home, cache_folder
@@ -52,7 +52,9 @@ def examine(home: Home) -> Iterator[Finding]:
     yield _check("home", partial(_room, home), "free some space, or set RUNG_HOME")
     yield from _registry(home)
     yield _check("log", partial(_log, home), "")
-    yield _check("backups", partial(_backups, home), "read `rung logs coordinator`")
+    yield (settings := _check(STACK_FILE, partial(_settings, home), "see docs/operations.md"))
+    if settings.ok:
+        yield _check("backups", partial(_backups, home), "read `rung logs coordinator`")
     yield _check("stack", partial(_stack, home), "read `rung logs`; then `rung down` and `rung up`")
 
 
@@ -90,8 +92,12 @@ def _room(home: Home) -> str:
 
 def _log(home: Home) -> str:
     stack.check_undamaged(home)
-    Archive(home).check_in_place()
     return "no loss has been seen"
+
+
+def _settings(home: Home) -> str:
+    Archive(home).check_in_place()
+    return "valid" if (home.root / STACK_FILE).exists() else "none, so the defaults hold"
 
 
 def _backups(home: Home) -> str:

@@ -21,12 +21,13 @@ from ..events.log import Log, task_subject
 from ..events.loop import Position, position_of
 from ..events.task import RETRY_KEY, TaskEnded
 from ..schemas.errors import RungError, Unavailable
-from ..schemas.stack import read_stack_settings
+from ..schemas.stack import Hooks, read_stack_settings
 from .home import Home
 
 logger = logging.getLogger(__name__)
 
 TIMEOUT_S = 300
+REREAD_S = 30
 WEBHOOK_WAITS_S = (1, 10, 60, 600)
 
 
@@ -56,7 +57,7 @@ class Announcer:
         await self._bookmark.save_now_and_then(self._position, lambda: None)
 
     async def _announce(self, batch_id: str) -> None:
-        hooks = read_stack_settings(self._home.root).batch_finished
+        hooks = await self._hooks()
         if not (hooks.command or hooks.webhook):
             return
         counts = Counter(
@@ -72,6 +73,15 @@ class Announcer:
         if hooks.webhook:
             await _post(hooks.webhook, news)
 
+    async def _hooks(self) -> Hooks:
+        """A typo in the file delays the news, and does not lose it."""
+        while True:
+            try:
+                return read_stack_settings(self._home.root).batch_finished
+            except RungError as error:
+                logger.error("batch_finished waits: %s", error)
+                await asyncio.sleep(REREAD_S)
+
     async def _outcome(self, task_id: str) -> str:
         """That of its newest try."""
         outcome = "running"
@@ -81,9 +91,11 @@ class Announcer:
         return outcome
 
     async def _run(self, command: str, variables: dict[str, str], news: bytes) -> None:
-        options = {"stdin": PIPE, "stdout": PIPE, "stderr": STDOUT, "env": os.environ | variables}
-        async with child(["sh", "-c", command], cwd=self._home.root, **options) as process:
-            output, _ = await asyncio.wait_for(process.communicate(news), TIMEOUT_S)
+        options = {"stdout": PIPE, "stderr": STDOUT, "env": os.environ | variables}
+        # Through a pipe, a command that does not read it could fail the writing.
+        reading = ["sh", "-c", 'printf %s "$0" | sh -c "$1"', news.decode(), command]
+        async with child(reading, cwd=self._home.root, **options) as process:
+            output, _ = await asyncio.wait_for(process.communicate(), TIMEOUT_S)
         if process.returncode:
             said = output[-1000:].decode(errors="replace")
             raise Unavailable(f"the command exited with status {process.returncode}: {said}")

@@ -36,6 +36,8 @@ class Deployment(Struct):
 def provision(folder: Path, servers: list[str], listen: str | None, socket: str | None) -> None:
     """The passwords and the certificate stay the same from one run to the next."""
     own = folder / "setup"
+    if len(servers) == 2:
+        raise BadInput("--server: two servers stop when either does", fix="name one, or three")
     if listen and not re.fullmatch(r"[\d.]+|\[[\da-f:]+\]", listen):
         raise BadInput("--listen: expected an address without a port, such as 0.0.0.0")
     if (

@@ -1,6 +1,7 @@
 """Start and stop the local stack."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from ..consumers.parts.processes import python_module
 from ..events.loop import DAMAGE_FIX, READY_LINE
 from ..schemas.errors import BadInput, Unavailable
 from ..schemas.paths import typed_path
-from .access import Access
+from .access import CLIENT_USER, Access
 from .home import Home
 from .plan import (
     Offer,
@@ -121,6 +122,11 @@ def _plan(home: Home) -> Plan:
 
         access.nats.certificate = certificate_in(home.tls, [access.nats.place(from_afar=True)])
     nats, database = access.nats_urls(), access.database_urls()
+    if not nats.is_local and re.search(f"://({CLIENT_USER}|worker:)", nats.coordinator):
+        raise BadInput(
+            "RUNG_NATS_URL is a client's or a worker's address, which cannot run a stack",
+            fix="run this command in the coordinator's home, or unset it",
+        )
     was_elsewhere = access.log_is_elsewhere and (home.root / "witness.json").exists()
     if nats.is_local and was_elsewhere and not (home.root / "nats").exists():
         raise BadInput(f"the log of {home.root} is on another NATS", fix="set RUNG_NATS_URL")

@@ -18,7 +18,7 @@ STACK_FILE = "stack.yaml"
 def host_and_port(address: str) -> str:
     parts = re.fullmatch(r"(?:[A-Za-z0-9][\w.-]*|\[[\da-f:]+\]):(\d{1,5})", address, re.ASCII)
     if not parts or not 0 < int(parts[1]) < 2**16:
-        raise ValueError("expected a host and a port, such as 0.0.0.0:4222")
+        raise ValueError("expected a host and a port, such as lab1.example:4222")
     return address
 
 

@@ -113,6 +113,10 @@ class Cluster:
             self._set_cable("down")
             time.sleep(CUT_S)
             self._set_cable("up")
+            # One that was just starting has given up. This stands in for systemd.
+            if self._children["worker 1"].poll() is not None:
+                assert "cannot reach NATS" in self._log_of("worker 1").splitlines()[-1]
+                self._start_worker(1)
         elif first == "worker":
             self._kill(victim)
             self._start_worker(int(second))
@@ -126,11 +130,14 @@ class Cluster:
             self._kill(name)
 
     def _kill(self, name):
-        assert self._children[name].poll() is None or name.startswith("host"), (
-            f"{name} died by itself"
-        )
-        self._children[name].kill()
-        self._children.pop(name).wait()
+        child = self._children.pop(name)
+        had_died = child.poll() is not None
+        child.kill()
+        child.wait()
+        assert not had_died, f"{name} died by itself:\n{self._log_of(name)}"
+
+    def _log_of(self, name):
+        return (self.root / f"{name}.log").read_text()[-3000:]
 
     def _spawn(self, name, command, **options):
         with (self.root / f"{name}.log").open("a") as log:

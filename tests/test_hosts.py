@@ -153,14 +153,15 @@ def test_a_task_that_kills_every_worker_is_quarantined_and_the_others_proceed(ow
     assert (report["counts"]["environment"], report["counts"]["untested"]) == (1, 5)
 
 
-def test_a_worker_needs_a_workers_address_and_the_servers_own_certificate(
-    lab, own_rung, monkeypatch
-):
+def test_a_worker_needs_a_workers_address_and_the_servers_own_certificate(lab, own_rung):
     address = lab.json("env", "--worker")["RUNG_NATS_URL"]
     assert address.startswith("tls://")
     assert "is a client's" in own_rung("worker", lab.json("env")["RUNG_NATS_URL"]).err
     assert "cut short" in own_rung("worker", address[:-50]).err
     stranger = f"{address.partition('#')[0]}#{certificate_in(own_rung.cwd, ['127.0.0.2:1'])}"
-    monkeypatch.setattr(connection, "CONNECT_TIMEOUT_S", 0.5)
-    with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+    assert "refuses the password" in own_rung("worker", address.replace(":p", ":x", 1)).err
+    own_rung.env["RUNG_NATS_URL"] = address
+    assert "cannot run a stack" in own_rung("top").err
+    assert lab("top").err == ""
+    with pytest.raises(Unavailable, match="its certificate is unknown"):
         asyncio.run(connection.Connection("test", 0).open(stranger))

@@ -169,6 +169,7 @@ def test_a_paused_batch_starts_nothing_until_it_is_resumed(rung, role, models):
     eventually(lambda: rung.json("report", batch_id)["counts"]["untested"])
     waiting = rung.json("report", batch_id)["tasks"][-1]["task_id"]
     assert rung("why", waiting).out.endswith(", 1 ahead: its batch is paused\n")
+    assert "waiting: its batch is paused" in rung("wait", batch_id, "--timeout", "1").err
     assert (len(models.requests), "is a task" in rung("pause", waiting).err) == (1, True)
     rung("resume", batch_id)
     assert (rung("wait", batch_id).status, len(models.requests)) == (0, 3)

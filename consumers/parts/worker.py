@@ -78,7 +78,7 @@ class Worker:
         await live.listen(self._log.connection, live.ROLL_CALL_SUBJECT, decoder, self._answer)
         # Nothing is assigned to a worker before it has joined, so the past is of no concern.
         joined = await self._log.add(host_subject(self._host.name), self._host)
-        logger.info("joined as %s, with the slots %s", self._host.name, self._host.slots)
+        logger.info("joined as %s", self._host.name)
         self._group.create_task(self._beat())
         return position_of(joined)
 

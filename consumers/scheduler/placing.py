@@ -111,8 +111,10 @@ class Round:
             return None
         if self._batch_calls[share.batch_id]:
             return Wait("budget", "its batch's running calls may use up the batch's budget")
-        spent = f"the batch's budget of {batch.max_tokens:,} tokens ran out"
-        return GiveUp("budget", f"{spent}; `rung resume` with --max-tokens raises it")
+        problem = f"a call reserves {work.tokens:,} tokens, of a budget of {batch.max_tokens:,}"
+        left = max(batch.max_tokens - batch.tokens, 0)
+        fix = "raise it with `rung resume --max-tokens`, and then `rung retry`"
+        return GiveUp("budget", f"{problem} that has {left:,} left; {fix}")
 
     def _quota(self, work: Work, need: Need, share: Share) -> Wait | GiveUp | None:
         now, call, waits = self._sight.now, Use(1, work.tokens), list[Wait]()
@@ -165,7 +167,7 @@ class Round:
             if self._sight.is_present(worker) and not host.left_at:
                 answer = self._sight.answers[worker].get(work.need)
                 if not answer or answer.seq < work.place[1]:
-                    return Wait("host", f"{host.joined.name} has not said yet if it can do it")
+                    return Wait("answer", f"{host.joined.name} has not said yet if it can do it")
                 lacks.append(f"{host.joined.name}: {answer.lack}")
             elif self._sight.silent_s[worker] < patience_s:
                 awaited.append(host.joined)

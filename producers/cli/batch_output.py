@@ -8,6 +8,7 @@ from ..client import Client, Selection
 from ..reports import UNFINISHED, Standing, counts_of, grouped, report_of, standings
 from .endings import EXIT_STATUS
 from .output import SHORT_ID, one_line, print_json, say
+from .queue_output import held_up
 
 POLL_S = 0.5
 MAX_ROWS = 10
@@ -19,9 +20,11 @@ async def follow_batch(client: Client, selection: Selection) -> None:
     said = ""
     while True:
         tasks = await standings(client, selection)
-        if (line := _counts(tasks)) != said:
+        is_over = not any(task["state"] in UNFINISHED for task in tasks)
+        stuck = None if is_over else await held_up(client, str(selection.batch_id))
+        if (line := "; ".join(filter(None, [_counts(tasks), stuck]))) != said:
             say(said := line)
-        if not any(task["state"] in UNFINISHED for task in tasks):
+        if is_over:
             return
         await asyncio.sleep(POLL_S + len(tasks) / 1000)
 

@@ -1,5 +1,6 @@
 """Commands for several machines: worker, hosts, service and provision."""
 
+import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -56,12 +57,14 @@ def worker(address: str | None, **options: Any) -> None:
     from .joining import offer_from, worker_address
 
     offer, address = offer_from(options), worker_address(address)
-    logging.getLogger("rung").setLevel(logging.INFO)
+    for name in ("rung.consumers.parts.worker", "rung.events.connection"):
+        logging.getLogger(name).setLevel(logging.INFO)
     telemetry.set_up("worker")
     try:
         run_until_terminated(work(Home.from_environment(), address, offer))
     except ExceptionGroup as errors:
         raise first_error(errors) from None
+    say("Stopped. Its work waits for another worker.")
 
 
 @click.command()
@@ -100,8 +103,14 @@ def hosts(drain: str | None, resume: str | None, as_json: bool) -> None:
 @click.option("--remove", is_flag=True, help="Stop the service and delete its unit.")
 @click.option("--print", "only_print", is_flag=True, help="Print the unit, and install nothing.")
 @worker_options
+@json_option
 def service(
-    is_worker: bool, remove: bool, only_print: bool, address: str | None, **options: Any
+    is_worker: bool,
+    remove: bool,
+    only_print: bool,
+    as_json: bool,
+    address: str | None,
+    **options: Any,
 ) -> None:
     """Install a systemd user unit, so that the stack or a worker starts at boot."""
     from ...ops.home import Home
@@ -112,19 +121,19 @@ def service(
         raise BadInput("these options are a worker's", fix="add --worker, or use stack.yaml")
     unit = Unit(Home.from_environment(), is_worker)
     words = ["worker", *words_for(offer_from(options))] if is_worker else ["up", "--foreground"]
-    if only_print:
-        return click.echo(unit.text(words), nl=False)
-    if remove:
-        failures = unit.remove()
-        click.echo(f"Removed {unit.name}.")
-    else:
-        failures = unit.install(
-            words, {"RUNG_NATS_URL": worker_address(address)} if is_worker else {}
-        )
-        click.echo(f"Wrote {unit.file}. Its variables are in {unit.settings}.")
+    said, failures = unit.text(words).strip(), list[str]()
+    if remove and not only_print:
+        said, failures = f"Removed {unit.file}.", unit.remove()
+    elif not only_print:
+        variables = {"RUNG_NATS_URL": worker_address(address)} if is_worker else {}
+        said = f"Wrote {unit.file}. Its variables are in {unit.settings}."
+        if failures := unit.install(words, variables):
+            say(f"Without systemd, have your own service manager run: rung {shlex.join(words)}")
+    facts = {"file": str(unit.file), "unit": unit.text(words), "failures": failures}
+    print_json(facts) if as_json else click.echo(said)
     for failure in failures:
         say(failure)
-    return sys.exit(Unavailable.exit_status if failures else 0)
+    sys.exit(Unavailable.exit_status if failures and not remove else 0)
 
 
 @click.command()
@@ -139,8 +148,14 @@ def service(
 @click.option("--listen", metavar="IP", help="What the servers bind to, if not their own address.")
 @click.option("--postgres-socket", metavar="DIR", help="Also write users for a Postgres there.")
 @click.option("--streams", is_flag=True, help="Create the streams, once the servers run.")
+@json_option
 def provision(
-    folder: Path, servers: list[str], listen: str | None, postgres_socket: str | None, streams: bool
+    folder: Path,
+    as_json: bool,
+    servers: list[str],
+    listen: str | None,
+    postgres_socket: str | None,
+    streams: bool,
 ) -> None:
     """Write the configuration and the credentials for servers that you run yourself."""
     import asyncio
@@ -152,17 +167,19 @@ def provision(
         raise BadInput("give either --server, or --streams once those servers run")
     if streams:
         asyncio.run(provisioning.create_its_streams(folder))
-        return click.echo("The streams are there.")
-    try:
-        places = list(dict.fromkeys(map(host_and_port, servers)))
-    except ValueError as error:
-        raise BadInput(f"--server: {error}") from None
-    provisioning.provision(folder, places, listen, postgres_socket)
-    return click.echo(
-        f"In each {folder}/nats-N, run: nats-server --config nats.json\n"
-        f"Then, once: rung provision {folder} --streams\n"
-        f"For `rung up` and `rung worker`, see {folder}/coordinator/env and {folder}/worker/env."
-    )
+        said = "The streams are there."
+    else:
+        try:
+            places = list(dict.fromkeys(map(host_and_port, servers)))
+        except ValueError as error:
+            raise BadInput(f"--server: {error}") from None
+        provisioning.provision(folder, places, listen, postgres_socket)
+        said = (
+            f"In each {folder}/nats-N, run: nats-server --config nats.json\n"
+            f"Then, once: rung provision {folder} --streams\n"
+            f"`rung up` needs {folder}/coordinator/env, and `rung worker` {folder}/worker/env."
+        )
+    print_json({"folder": str(folder)}) if as_json else click.echo(said)
 
 
 COMMANDS = [worker, hosts, service, provision]

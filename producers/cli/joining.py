@@ -11,6 +11,7 @@ from ...ops.stack import offer_of
 from ...schemas.errors import BadInput
 from ...schemas.stack import WorkerSettings
 from .connected import started
+from .output import say
 
 
 def offer_from(options: dict[str, Any]) -> Offer:
@@ -26,6 +27,8 @@ def words_for(offer: Offer) -> list[str]:
 def worker_address(given: str | None) -> str:
     address = given or os.environ.get("RUNG_NATS_URL")
     if not address or Access.of(Home.from_environment()).nats.user_of(address):
+        if not address:
+            say("No address was given, so this worker joins the stack of its own home.")
         return started().nats.worker
     if f"://{CLIENT_USER}" in address:
         raise BadInput("this address is a client's", fix="use that of `rung env --worker`")

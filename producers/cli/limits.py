@@ -30,10 +30,12 @@ def _deadline(_: click.Context, __: click.Parameter, typed: str | None) -> datet
     return moment
 
 
-def _tokens(context: click.Context, option: click.Parameter, typed: str | None) -> int | str | None:
+def _tokens(_: click.Context, __: click.Parameter, typed: str | None) -> int | str | None:
     if typed is None or typed.lower() == LIFTED:
         return typed and LIFTED
-    return click.IntRange(1, 10**12)(typed, option, context)
+    if not (re.fullmatch(r"[0-9]{1,12}", typed) and int(typed)):
+        raise click.BadParameter("expected a number in digits, such as 5000000")
+    return int(typed)
 
 
 deadline_option = click.option(

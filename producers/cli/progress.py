@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 import msgspec
 from rich.console import Console, Group, RenderableType
@@ -15,10 +15,9 @@ from rich.text import Text
 
 from ...consumers.dispatcher.state import Task, evolve
 from ...events import live
-from ...schemas.errors import Unavailable
 from ..client import Client
 from .output import one_line, printable
-from .queue_output import waiting_for
+from .queue_output import held_up
 from .story import tell
 
 LINES_OF_A_REPLY = 8
@@ -55,12 +54,9 @@ async def _explain_waits(client: Client, task_id: str, screen: "_Terminal | _Pla
     said = None
     while True:
         await asyncio.sleep(EXPLAIN_EVERY_S)
-        with suppress(Unavailable):
-            work = (await client.ask("why", task_id))["work"]
-            is_stuck = work and not any(row["state"] in ("running", "turn") for row in work)
-            before, said = said, f"waiting: {waiting_for(work[0])}" if is_stuck else None
-            if said and said != before:
-                await screen.receive(live.Activity(said))
+        before, said = said, await held_up(client, task_id)
+        if said and said != before:
+            await screen.receive(live.Activity(said))
 
 
 class _Terminal:

@@ -8,7 +8,7 @@ import click
 from ...schemas.errors import BadInput
 from .connected import home_registry, with_client
 from .limits import LIFTED, deadline_option, max_tokens_option
-from .output import json_option, print_json, print_table, say
+from .output import SHORT_ID, json_option, print_json, print_table, say
 from .tasks import id_argument
 
 if TYPE_CHECKING:
@@ -88,14 +88,11 @@ def quota(apply: bool, as_json: bool) -> None:
 def pause(prefix: str, as_json: bool) -> None:
     """Start no more of a batch's work. What runs now may finish."""
 
-    async def action(client: "Client") -> str:
+    async def action(client: "Client") -> dict[str, Any]:
         await client.steer("pause", batch_id := await _batch(client, prefix))
-        return batch_id
+        return (await client.ask("why", batch_id))["batch"]
 
-    batch_id = with_client(action)
-    print_json({"batch_id": batch_id, "paused": True}) if as_json else click.echo(
-        f"Paused. To go on: rung resume {batch_id[:8]}"
-    )
+    _report(with_client(action), "Paused. To go on: rung resume", as_json)
 
 
 @click.command()
@@ -110,18 +107,21 @@ def resume(
     given = {"deadline": deadline, "max_tokens": max_tokens}
     changes = {name: None if v == LIFTED else v for name, v in given.items() if v is not None}
 
-    async def action(client: "Client") -> str:
+    async def action(client: "Client") -> dict[str, Any]:
         batch_id = await _batch(client, prefix)
         if changes:
             batch = (await client.ask("why", batch_id))["batch"]
             await client.steer("limit", batch_id, **{name: batch[name] for name in given} | changes)
         await client.steer("resume", batch_id)
-        return batch_id
+        return (await client.ask("why", batch_id))["batch"]
 
-    batch_id = with_client(action)
-    print_json({"batch_id": batch_id, "paused": False}) if as_json else click.echo(
-        f"Resumed. Follow it with: rung wait {batch_id[:8]}"
-    )
+    _report(with_client(action), "Resumed. Follow it with: rung wait", as_json)
+
+
+def _report(batch: dict[str, Any], next_step: str, as_json: bool) -> None:
+    if not batch["open"]:
+        next_step = "Done, but all of its tasks have ended. To run the failed ones: rung retry"
+    print_json(batch) if as_json else click.echo(f"{next_step} {batch['batch_id'][:SHORT_ID]}")
 
 
 async def _batch(client: "Client", prefix: str) -> str:

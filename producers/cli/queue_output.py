@@ -1,13 +1,20 @@
 """Print what the scheduler knows."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from ...schemas.errors import Unavailable
 from .output import SHORT_ID, one_line, print_table
 
+if TYPE_CHECKING:
+    from ..client import Client
+
 Row = dict[str, Any]
+
+_MOVING = ("running", "turn", "answer")
 
 
 def print_why(why: Row) -> None:
@@ -15,12 +22,21 @@ def print_why(why: Row) -> None:
         counts = [
             f"{row[name]} {name}" for name in ("running", "waiting", "ahead") if row.get(name)
         ]
-        click.echo(f"{', '.join([_work(row), *counts])}: {waiting_for(row)}")
+        click.echo(f"{', '.join([_work(row), *counts])}: {_waiting_for(row)}")
     if not why["work"]:
         click.echo(f"Nothing waits: {one_line(why['reason'], 600)}")
 
 
-def waiting_for(row: Row) -> str:
+async def held_up(client: "Client", id: str) -> str | None:
+    """What a task or a batch waits for, if none of its work moves."""
+    with suppress(Unavailable):
+        work = (await client.ask("why", id))["work"]
+        if work and not any(row.get("running") or row["state"] in _MOVING for row in work):
+            return f"waiting: {_waiting_for(work[0])}"
+    return None
+
+
+def _waiting_for(row: Row) -> str:
     return one_line(row["reason"], 600) + (f"; until {_time(row['until'])}" if row["until"] else "")
 
 
@@ -87,7 +103,7 @@ def _lane_row(lane: Row) -> Row:
         "for": (lane["batch_id"] or "")[:SHORT_ID] or f"{lane['client']}, {lane['priority']}",
         "running": lane["running"],
         "waiting": lane["waiting"],
-        "why": waiting_for(lane) if lane["waiting"] else "",
+        "why": _waiting_for(lane) if lane["waiting"] else "",
     }
 
 

@@ -111,7 +111,7 @@ async def _started(bwrap: Path, arguments: list[str]) -> AsyncIterator[Process]:
 
 async def _feed(process: Process, packs: Sequence[bytes]) -> None:
     assert process.stdin
-    with suppress(ConnectionError):
+    with suppress(ConnectionError, RuntimeError):  # The second is uvloop's for a closed pipe.
         for pack in [*packs, bytes(1024)]:
             process.stdin.write(pack)
             await process.stdin.drain()
