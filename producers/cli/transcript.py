@@ -21,7 +21,8 @@ async def print_transcript(log: Log, task_id: str, full: bool) -> None:
         task = evolve(task, record.event)
         assert task
         for text, style in tell(task, record.event):
-            click.secho(text, **({style: True} if style in ("bold", "dim") else {"fg": style}))
+            color = None if style in ("bold", "dim") else style
+            click.secho(text, fg=color, bold=style == "bold" or None, dim=style == "dim" or None)
         if full and (content := await _content(log.blobs, task, record.event)):
             click.echo(textwrap.indent(printable(content), " " * 12 + "| ", lambda _: True))
 
