@@ -43,6 +43,15 @@ def task(number):
     return fields | judged | {"sources": SOURCES, "files": ["calc.py"]}
 
 
+def story(records, result):
+    """Every event that names the result's work."""
+    return "\n".join(
+        f"{record.time.timestamp()} {record.headers['Nats-Time-Stamp']} {record.event}"
+        for record in records
+        if result.event.work_id in str(record.event)
+    )
+
+
 class Chaos:
     def __init__(self, lab, models, tasks, kills, seed):
         self.lab, self.tasks, self.kills, self.chance = lab, tasks, kills, random.Random(seed)
@@ -135,7 +144,7 @@ class Chaos:
             times = self.asked[calls[record.event.work_id]]
             assert 0 < len(times) <= leases[record.event.work_id]
             stored_at = datetime.fromisoformat(record.headers["Nats-Time-Stamp"]).timestamp()
-            assert max(times) < stored_at, f"{record.event.work_id} was made again after its result"
+            assert max(times) < stored_at, f"made again at {times}:\n{story(records, record)}"
         return {
             "events": len(records),
             "kills": dict(self.killed),

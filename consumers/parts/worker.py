@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 ANSWERS_KEPT_S = 60
 LEAVE_TIMEOUT_S = 2
+# An assignment that is older than this may have gone to another worker since.
+FRESH_S = 1
 
 
 class Trade(Protocol):
@@ -61,6 +63,7 @@ class Worker:
         self._running: dict[str, tuple[int, asyncio.Task[None]]] = {}
         self._answers: dict[str, tuple[live.Answer, float]] = {}
         self._answered = asyncio.Event()
+        self._seq = 0
 
     async def run(self) -> None:
         try:
@@ -84,11 +87,12 @@ class Worker:
 
     async def handle(self, batch: list[Record]) -> None:
         for record in batch:
+            self._seq = record.seq
             match event := record.event:
                 case WorkAssigned():
                     for assignment in event.assignments:
                         if assignment.worker == self._host.worker:
-                            self._take(assignment, record.seq)
+                            self._take(assignment, record.seq, event.at.timestamp())
                 case LeasesExpired():
                     self._stop(event.work_ids)
                 case TaskEvent() if record.subject == task_subject(event.task_id):
@@ -97,22 +101,30 @@ class Worker:
                     if isinstance(event, TaskEnded):
                         self._histories.drop(record.subject)
 
-    def _take(self, assignment: Assignment, lease: int) -> None:
+    def _take(self, assignment: Assignment, lease: int, at: float) -> None:
         self._stop([work_id := assignment.work_id])
         task = self._histories.get(task_subject(assignment.task_id))
         job = Job(self._log, task, assignment, lease, self._host.name)
-        self._running[work_id] = lease, self._group.create_task(self._do(job, lease))
+        self._running[work_id] = lease, self._group.create_task(self._do(job, lease, at))
 
     def _stop(self, work_ids: list[str]) -> None:
         for work_id in self._running.keys() & work_ids:
             self._running.pop(work_id)[1].cancel()
 
-    async def _do(self, job: Job, lease: int) -> None:
+    async def _do(self, job: Job, lease: int, assigned_at: float) -> None:
         await job.load()
+        if time.time() - assigned_at > FRESH_S:
+            await self._catch_up()
         if not job.settled:
             await self._perform(job)
         if self._running.get(job.work_id, (0,))[0] == lease:
             del self._running[job.work_id]
+
+    async def _catch_up(self) -> None:
+        """If the work has moved on, `handle` reads that and stops the job while it waits here."""
+        end = position_of(await self._log.last())
+        while self._seq < end.seq:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
 
     async def _perform(self, job: Job) -> None:
         trade = self._trades[job.request.need.kind]
