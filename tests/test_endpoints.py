@@ -1,6 +1,8 @@
 """What OpenAI-compatible servers really send."""
 
+import asyncio
 import json
+import socket
 
 import httpx
 import pytest
@@ -35,6 +37,16 @@ def test_a_passing_fault_is_tried_again_and_uses_no_attempt(rung, models):
     rung.use(models.url, small=1)
     models.script(small=[Say("loading", status=503), Say(RIGHT, error_in_stream=True), RIGHT])
     assert rung.json(*FIX_ADD)["outcome"] == "verified"
+
+
+async def test_a_call_that_cannot_be_delivered_is_dropped_and_does_not_arrive_late(monkeypatch):
+    monkeypatch.setattr(chat, "DELIVERY_MS", 200)
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        async with httpx.AsyncClient(base_url=url, timeout=None, trust_env=False) as http:
+            sending = chat.Chat(http, None).complete({"messages": ["x" * 2**20]})
+            with pytest.raises(chat.Passing, match="gave no answer"):
+                await asyncio.wait_for(sending, 30)
 
 
 async def test_an_option_that_the_server_refuses_is_left_out(ask, models):

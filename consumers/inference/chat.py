@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -17,6 +18,8 @@ from ...events.base import Spent
 from ...schemas.errors import Unavailable
 
 TIMEOUT = httpx.Timeout(connect=10, read=None, write=60, pool=None)
+# Across a cut cable, the kernel would go on trying, and deliver a call after its work has moved on.
+DELIVERY_MS = 10_000
 # A CPU can take many minutes over a long prompt before the first token.
 SILENCE_S = 1800
 MAX_RETRY_AFTER_S = 86_400
@@ -148,8 +151,11 @@ class Chat:
         ]
         return Reply(text, finish_reason[:100], *counts)
 
-    async def _note_progress(self, event: str, _: object) -> None:
-        if event.endswith("send_request_body.complete"):
+    async def _note_progress(self, event: str, about: dict[str, Any]) -> None:
+        if event.endswith("connect_tcp.complete"):
+            connection = about["return_value"].get_extra_info("socket")
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, DELIVERY_MS)
+        elif event.endswith("send_request_body.complete"):
             self.spent = "all"
 
     def _passing(self, error: Exception | str) -> Passing:
