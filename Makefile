@@ -9,7 +9,7 @@ demo: install  ## Have a small local model repair a sample project
 test: install  ## Run the tests, on real NATS, Postgres, bubblewrap and one real model
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-chaos: install  ## Run the long simulation and both long chaos runs: about half an hour
+chaos: install  ## Run the long simulation and both long chaos runs: about 20 minutes
 	$(BIN)/python tests/simulation.py 1 300
 	$(BIN)/python tests/chaos.py 1000 60
 	$(BIN)/python tests/chaos.py 1000 55 --cluster
