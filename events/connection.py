@@ -127,9 +127,9 @@ class Connection:
             _finish(done)
 
     async def _note(self, error: Exception) -> None:
-        refusal = next((why for sign, why in _REFUSALS.items() if sign in str(error)), None)
         if self._opening and self._opening.expired():
             return
+        refusal = next((why for sign, why in _REFUSALS.items() if sign in str(error)), None)
         if (problem := refusal or str(error)) and problem != self._problem:
             self._problem = problem
             logger.info("NATS: %s", problem)

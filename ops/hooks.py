@@ -92,7 +92,7 @@ class Announcer:
 
     async def _run(self, command: str, variables: dict[str, str], news: bytes) -> None:
         options = {"stdout": PIPE, "stderr": STDOUT, "env": os.environ | variables}
-        # Through a pipe, a command that does not read it could fail the writing.
+        # The shell writes the news, since our own write would fail if the command did not read it.
         reading = ["sh", "-c", 'printf %s "$0" | sh -c "$1"', news.decode(), command]
         async with child(reading, cwd=self._home.root, **options) as process:
             output, _ = await asyncio.wait_for(process.communicate(), TIMEOUT_S)

@@ -121,15 +121,17 @@ def service(
         raise BadInput("these options are a worker's", fix="add --worker, or use stack.yaml")
     unit = Unit(Home.from_environment(), is_worker)
     words = ["worker", *words_for(offer_from(options))] if is_worker else ["up", "--foreground"]
-    said, failures = unit.text(words).strip(), list[str]()
-    if remove and not only_print:
+    text = unit.text(words)
+    if only_print:
+        said, failures = text.strip(), list[str]()
+    elif remove:
         said, failures = f"Removed {unit.file}.", unit.remove()
-    elif not only_print:
+    else:
         variables = {"RUNG_NATS_URL": worker_address(address)} if is_worker else {}
         said = f"Wrote {unit.file}. Its variables are in {unit.settings}."
         if failures := unit.install(words, variables):
             say(f"Without systemd, have your own service manager run: rung {shlex.join(words)}")
-    facts = {"file": str(unit.file), "unit": unit.text(words), "failures": failures}
+    facts = {"file": str(unit.file), "unit": text, "failures": failures}
     print_json(facts) if as_json else click.echo(said)
     for failure in failures:
         say(failure)

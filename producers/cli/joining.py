@@ -26,9 +26,9 @@ def words_for(offer: Offer) -> list[str]:
 
 def worker_address(given: str | None) -> str:
     address = given or os.environ.get("RUNG_NATS_URL")
+    if not address:
+        say("No address was given, so this worker joins the stack of its own home.")
     if not address or Access.of(Home.from_environment()).nats.user_of(address):
-        if not address:
-            say("No address was given, so this worker joins the stack of its own home.")
         return started().nats.worker
     if f"://{CLIENT_USER}" in address:
         raise BadInput("this address is a client's", fix="use that of `rung env --worker`")
