@@ -52,6 +52,12 @@ def story(records, result):
     )
 
 
+def is_stray_sandbox(process):
+    """A sandbox has no variable that names its home."""
+    is_new = process.name() == "bwrap" and process.create_time() > psutil.Process().create_time()
+    return is_new and process.parent().name() not in ("bwrap", "timeout")
+
+
 class Chaos:
     def __init__(self, lab, models, tasks, kills, seed):
         self.lab, self.tasks, self.kills, self.chance = lab, tasks, kills, random.Random(seed)
@@ -161,12 +167,15 @@ class Chaos:
             assert len(live["tasks"]) == self.tasks and every_row(rung) == live
         return {"rows": sum(map(len, live.values()))}
 
+    def is_of_the_lab(self, process):
+        return process.environ().get("RUNG_HOME", "").startswith(str(self.lab.root))
+
     def check_orphans(self):
         self.processes.update(p for pid in self.lab.roots() for p in family(pid))
         self.lab.stop()
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.environ().get("RUNG_HOME", "").startswith(str(self.lab.root)):
+                if is_stray_sandbox(process) or self.is_of_the_lab(process):
                     self.processes.add(process)
         assert eventually(lambda: not alive(self.processes), timeout_s=5)
         return {"processes_seen": len(self.processes)}

@@ -1,3 +1,5 @@
+import asyncio
+import multiprocessing
 import shlex
 import socket
 import sys
@@ -62,6 +64,36 @@ async def test_a_hang_is_stopped_and_leaves_no_survivor():
     marker = uuid.uuid4().hex
     ran = await shell(f"setsid sh -c 'sleep 100; : {marker}' & sleep 100", timeout_s=1)
     assert ran.stopped == "timed out after 1 s"
+    assert eventually(lambda: not survivors(marker), timeout_s=5)
+
+
+@pytest.fixture
+def half_started(tmp_path):
+    """A bubblewrap that stays at the moment when its child is not yet tied to it."""
+    marker = f"600.{uuid.uuid4().int}"
+    (bwrap := tmp_path / "bwrap").write_text(f"#!/bin/sh\nsleep {marker} &\nwait\n")
+    bwrap.chmod(0o755)
+    yield (bwrap, View("/project", ENVIRONMENT, Caps()), [], "true"), marker
+    for process in survivors(marker):
+        process.kill()
+
+
+async def test_cancelling_a_sandbox_as_it_starts_leaves_no_survivor(half_started):
+    arguments, marker = half_started
+    running = asyncio.create_task(run(*arguments))
+    await asyncio.to_thread(eventually, lambda: survivors(marker))
+    running.cancel()
+    await asyncio.wait([running])
+    assert eventually(lambda: not survivors(marker), timeout_s=5)
+
+
+def test_killing_its_owner_as_a_sandbox_starts_leaves_no_survivor(half_started):
+    arguments, marker = half_started
+    owner = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(run(*arguments)))
+    owner.start()
+    eventually(lambda: survivors(marker))
+    owner.kill()
+    owner.join()
     assert eventually(lambda: not survivors(marker), timeout_s=5)
 
 

@@ -8,6 +8,7 @@ import asyncio
 import os
 import re
 import shlex
+import signal
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -24,6 +25,10 @@ from .seccomp import system_call_filter
 from .view import View
 
 WATCH_EVERY_S = 0.1
+
+# A bubblewrap that is killed as it starts leaves its child waiting for good, so its whole process
+# group must go. `timeout` sees to that on SIGALRM, which the kernel sends if the owner dies.
+_KEEPER = ("timeout", "--signal=KILL", "0")
 
 NAMESPACES_FIX = (
     "allow user namespaces: `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` on "
@@ -103,10 +108,16 @@ async def _started(bwrap: Path, arguments: list[str]) -> AsyncIterator[Process]:
     with os.fdopen(os.memfd_create("seccomp"), "w+b", buffering=0) as rules:
         rules.write(system_call_filter())
         rules.seek(0)
-        command = [bwrap, "--seccomp", str(rules.fileno()), *arguments]
+        command = [*_KEEPER, bwrap, "--seccomp", str(rules.fileno()), *arguments]
         pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
-        async with child(command, env=bare, pass_fds=[rules.fileno()], **pipes) as process:
-            yield process
+        options = {"env": bare, "pass_fds": [rules.fileno()], "start_new_session": True} | pipes
+        async with child(command, orphan_signal=signal.SIGALRM, **options) as process:
+            try:
+                yield process
+            finally:
+                if process.returncode is None:
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGKILL)
 
 
 async def _feed(process: Process, packs: Sequence[bytes]) -> None:
@@ -137,7 +148,7 @@ async def _watch(process: Process, caps: Caps) -> None:
 def _check_use(pid: int, caps: Caps) -> None:
     inside: list[psutil.Process] = []
     with suppress(psutil.Error):
-        inside = psutil.Process(pid).children(recursive=True)
+        inside = psutil.Process(pid).children(recursive=True)[1:]  # The first is bubblewrap.
     if len(inside) > caps.processes:
         raise _Stop(f"started more than {caps.processes} processes")
     used = 0
