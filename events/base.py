@@ -49,6 +49,8 @@ class Need(Struct, frozen=True, omit_defaults=True):
     api_key_env: str = ""
     # The only machine from which the address leads to the right server.
     machine: str = ""
+    # Local calls with the same one share a server.
+    model: str = ""
 
     @property
     def key(self) -> str:
@@ -56,9 +58,12 @@ class Need(Struct, frozen=True, omit_defaults=True):
 
 
 class WorkRequest(TaskEvent, frozen=True):
+    """In a batch, work of a lower `wave` promises more for its time, and goes first."""
+
     work_id: str
     need: Need
     rung: int
+    wave: int = 0
 
     @property
     def tokens(self) -> int:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from .base import COSTS, Blob, Cost, Spent, TaskEvent, Text, WorkRequest, WorkResult
+from .base import COSTS, Blob, Cost, Spent, Text, WorkRequest, WorkResult
 from .pinned import Attachment
 
 Cause = Literal["model", "environment", "input"]
@@ -25,7 +25,10 @@ class Delta(Struct, frozen=True, omit_defaults=True):
 
 
 class StepDispatched(WorkRequest, frozen=True, kw_only=True):
-    """An attempt begins. A long `prompt` is a blob that holds the same as JSON."""
+    """An attempt begins. A long `prompt` is a blob that holds the same as JSON.
+
+    If the prompt ends with the assistant's message, the model is to go on with that.
+    """
 
     TYPE = "rung.step.dispatched.v1"
 
@@ -38,6 +41,12 @@ class StepDispatched(WorkRequest, frozen=True, kw_only=True):
     dropped: list[str]
     # The JSON Schema that the reply is constrained to.
     schema: Blob | None = None
+    stop: list[str] = []
+    # Whether other calls with this prompt may run at the same time.
+    shared: bool = False
+    # What a ladder that learns expected of it, in passes a second, and whether it went by that.
+    promise: float | None = None
+    explores: bool = False
     max_tokens: int
     temperature: float
     seed: int
@@ -48,22 +57,11 @@ class StepDispatched(WorkRequest, frozen=True, kw_only=True):
         return self.prompt_tokens + self.max_tokens
 
 
-class ModelLoaded(TaskEvent, frozen=True, kw_only=True):
-    """A host started a local model for one of this task's calls."""
-
-    TYPE = "rung.model.loaded.v1"
-
-    role: str
-    model: str
-    file: str
-    host: str
-    context_length: int
-    threads: int
-    duration_s: float
-
-
 class LlmResponded(WorkResult, frozen=True, kw_only=True):
-    """A model answered. `estimated` marks token counts that its server did not report."""
+    """A model answered. `estimated` marks token counts that its server did not report.
+
+    `busy_s` is its share of the time in which the server also worked on other calls.
+    """
 
     TYPE = "rung.llm.responded.v1"
 
@@ -71,8 +69,11 @@ class LlmResponded(WorkResult, frozen=True, kw_only=True):
     finish_reason: str
     input_tokens: int
     output_tokens: int
+    # The input tokens that the server knew from an earlier call.
+    cached_tokens: int = 0
     estimated: bool = False
     duration_s: float
+    busy_s: float = 0
 
     @property
     def cost(self) -> Cost:
@@ -87,6 +88,8 @@ class LlmFailed(WorkResult, frozen=True, kw_only=True):
     cause: Cause
     reason: str
     spent: Spent = "all"
+    # The size that the server cut the prompt to.
+    window: int | None = None
     duration_s: float
 
     @property

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from . import batches, calls, gates, hosts, planning, scheduling, task, training
+from . import batches, calls, gates, hosts, models, planning, scheduling, task, training
 from .base import Event
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,6 @@ TYPES: dict[str, type[Event]] = {
         planning.PlanAccepted,
         planning.PlanAbandoned,
         calls.StepDispatched,
-        calls.ModelLoaded,
         calls.LlmResponded,
         calls.LlmFailed,
         task.CandidateMade,
@@ -39,6 +38,9 @@ TYPES: dict[str, type[Event]] = {
         hosts.HostJoined,
         hosts.HostLeft,
         hosts.HostDrained,
+        models.ModelLoaded,
+        models.ModelUnloaded,
+        models.ModelTuned,
         scheduling.LimitsSet,
         scheduling.WorkAssigned,
         scheduling.LeasesExpired,

@@ -13,19 +13,46 @@ RULES = 1
 # also asks that the task's named tests pass. `draft` asks that newly written tests fail.
 Purpose = Literal["baseline", "step", "final", "draft"]
 EditFormat = Literal["whole", "function", "replace"]
+TryKind = Literal["sample", "repair"]
 
 
-class Model(Struct, frozen=True, kw_only=True):
+class Acceleration(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the registry allows. `force` passes over what the files' metadata says against it."""
+
+    draft: "Model | None" = None
+    draft_tokens: int | None = None
+    # How many tokens must match in the prompt.
+    lookup_tokens: int | None = None
+    is_lookup_asked_for: bool = False
+    experts: int | None = None
+    override_key: str | None = None
+    force: bool = False
+
+
+class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     context_length: int
     url: str | None = None
     api_key_env: str | None = None
+    idle_timeout_s: float | None = None
     path: str | None = None
     repo: str | None = None
     filename: str | None = None
     quant: str | None = None
     mmproj_path: str | None = None
     threads: int | None = None
+    slots: int | None = None
+    hot: bool = False
+    locked: bool = False
+    acceleration: Acceleration | None = None
+
+    @property
+    def identity(self) -> str:
+        """Under this its tries are recorded, whatever role it plays."""
+        experts = self.acceleration and self.acceleration.experts
+        source = self.path or self.repo or f"{self.name} at {self.url}"
+        parts = [source, self.filename or self.quant, experts and f"{experts} experts"]
+        return ", ".join(str(part) for part in parts if part)
 
 
 class Role(Struct, frozen=True, kw_only=True):
@@ -39,11 +66,29 @@ class Role(Struct, frozen=True, kw_only=True):
     edit_format: EditFormat | None = None
 
 
-class Rung(Struct, frozen=True, kw_only=True):
+class Estimate(Struct, frozen=True, array_like=True):
+    """The chance that a first try passes, what a try costs, and how many tries that rests on."""
+
+    chance: float
+    seconds: float
+    tries: int = 0
+
+    @property
+    def promise(self) -> float:
+        return self.chance / self.seconds
+
+
+class Rung(Struct, frozen=True, kw_only=True, omit_defaults=True):
     role: str
     attempts: int
     samples: int
     retry: Literal["sample", "repair", "alternate"]
+    # Whether each further sample in flight must be earned by a failure.
+    gradual: bool = False
+    # On a ladder that learns. Without one for `repair`, `retry` says which kind of try is next.
+    estimates: dict[TryKind, Estimate] = {}
+    # Whether the task asked to start here, whatever the estimates say.
+    asked_for: bool = False
 
 
 class Attachment(Struct, frozen=True):

@@ -2,8 +2,10 @@
 
 from typing import Literal
 
+from msgspec import Struct
+
 from .base import Blob, Edits, TaskEvent, Text, Withdrawal
-from .pinned import Budget, Caps, Environment, Gate, Limit, Role, Rung, Step
+from .pinned import Budget, Caps, Environment, Gate, Limit, Role, Rung, Step, TryKind
 
 # A retry's key is this and the id of the task that it repeats.
 RETRY_KEY = "retry of "
@@ -120,6 +122,20 @@ class StepFinished(Withdrawal, frozen=True, kw_only=True):
     attempt: int
 
 
+class Try(Struct, frozen=True, array_like=True):
+    """An attempt that won its step, or that failed through its model's fault.
+
+    `seconds` adds its share of the model's time, its gates, and any load that it caused.
+    """
+
+    step_id: str
+    attempt: int
+    role: str
+    kind: TryKind
+    passed: bool
+    seconds: float
+
+
 class TaskEnded(Withdrawal, frozen=True, kw_only=True):
     """The last event of a task. `answer` is the text of a task that changes no file."""
 
@@ -132,3 +148,6 @@ class TaskEnded(Withdrawal, frozen=True, kw_only=True):
     edits: Edits = {}
     patch: Text | None = None
     answer: Text | None = None
+    # What ladders learn from, and the model that played each role in it.
+    tries: list[Try] = []
+    models: dict[str, str] = {}

@@ -7,15 +7,17 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import httpx
 
-from ..consumers.inference.model_files import cached_path
+from ..consumers.inference.model_files import cached_path, files_of, is_here
+from ..consumers.inference.recipe import recipe_for
 from ..consumers.inference.remote import client_for
-from ..consumers.intake.ladders import pin_model
+from ..consumers.intake.models import pin_model
 from ..consumers.parts.environments import probe
 from ..consumers.parts.sandbox.run import try_out
 from ..events.connection import connect
@@ -25,7 +27,7 @@ from ..projections.queries import reading
 from ..schemas.errors import RungError, Unavailable
 from ..schemas.registry import Registry, read_registry
 from ..schemas.stack import STACK_FILE, read_stack_settings
-from . import keys, programs, schedule, stack
+from . import engines, keys, programs, schedule, stack
 from .archive import Archive
 from .home import Home, cache_folder
 from .plan import Plan, read_plan
@@ -39,6 +41,8 @@ class Finding:
     ok: bool
     detail: str
     fix: str | None = None
+    # It works, but slower than it could.
+    is_warning: bool = False
 
 
 def examine(home: Home) -> Iterator[Finding]:
@@ -50,6 +54,7 @@ def examine(home: Home) -> Iterator[Finding]:
         )
     yield _check("sandbox", _sandbox, "install bubblewrap 0.8 or newer from your distribution")
     yield _check("home", partial(_room, home), "free some space, or set RUNG_HOME")
+    yield from _engine()
     yield from _registry(home)
     yield _check("log", partial(_log, home), "")
     yield (settings := _check(STACK_FILE, partial(_settings, home), "see docs/operations.md"))
@@ -81,6 +86,17 @@ def _program(name: str) -> str:
 def _sandbox() -> str:
     asyncio.run(try_out(programs.find("bwrap"), probe(sys.executable)))
     return "runs Python without a network"
+
+
+def _engine() -> Iterator[Finding]:
+    """It builds nothing, so that `doctor` stays quick."""
+    if importlib.util.find_spec("llama_cpp"):
+        try:
+            program, notes = asyncio.run(engines.as_it_stands())
+        except RungError as error:
+            program, notes = "it cannot be used", [str(error)]
+        yield Finding("llama-server", True, program)
+        yield from (Finding("speed", True, note, is_warning=True) for note in notes)
 
 
 def _room(home: Home) -> str:
@@ -126,6 +142,23 @@ def _registry(home: Home) -> Iterator[Finding]:
         yield _check(
             f"role {name}", partial(_role, home, registry, name), "correct the role in the registry"
         )
+        for refusal in _refusals(registry, name):
+            yield Finding(f"role {name}", True, refusal, is_warning=True)
+
+
+def _refusals(registry: Registry, name: str) -> list[str]:
+    """Only files that are here can be asked."""
+
+    async def unseen(_: object) -> None:
+        pass
+
+    with suppress(RungError):
+        model, models = pin_model(registry, name), cache_folder("models")
+        wanted = model.acceleration
+        is_asked_for = wanted and (wanted.draft or wanted.experts or wanted.is_lookup_asked_for)
+        if is_asked_for and all(is_here(it, models) for it in files_of(model)):
+            return asyncio.run(recipe_for(model, models, unseen)).suitable.refusals
+    return []
 
 
 def _role(home: Home, registry: Registry, name: str) -> str:

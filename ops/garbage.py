@@ -9,8 +9,8 @@ from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 
-from ..consumers.inference.model_files import cached_path
-from ..consumers.intake.ladders import pin_model
+from ..consumers.inference.model_files import cached_path, files_of
+from ..consumers.intake.models import pin_model
 from ..events.blobs import BLOBS
 from ..events.connection import Connection
 from ..events.stream import Stored, Stream
@@ -90,8 +90,8 @@ def drop_models(
     models, named = cache_folder("models"), set[Path]()
     for name, role in registry.roles.items() if registry else ():
         if registry and (role.model.repo or role.model.path):
-            model = pin_model(registry, name)
-            named.add((Path(model.path) if model.path else cached_path(model, models)).resolve())
+            for it in files_of(pin_model(registry, name)):
+                named.add((Path(it.path) if it.path else cached_path(it, models)).resolve())
     for file in sorted(models.glob("*/*.gguf")):
         if not file.exists() or file.resolve() in named:
             continue

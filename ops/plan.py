@@ -8,6 +8,7 @@ import msgspec
 import psutil
 from msgspec import Struct
 
+from ..consumers.inference.residency import Policy
 from ..consumers.parts.files import write_private
 from .access import DatabaseUrls, NatsUrls
 from .home import Home
@@ -35,6 +36,7 @@ class Offer(Struct, frozen=True):
     only: Literal["checks", "calls"] | None = None
     roles: list[str] = []
     pythons: list[str] = []
+    residency: Policy = Policy()
 
 
 class Plan(Struct, frozen=True):

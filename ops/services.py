@@ -25,6 +25,7 @@ PROJECTOR_NICENESS = 5
 async def coordinator(home: Home, plan: Plan) -> None:
     from ..consumers.dispatcher.consumer import Dispatcher
     from ..consumers.intake.consumer import Intake
+    from ..consumers.parts.learning.experience import Experience
     from ..consumers.scheduler.consumer import Scheduler
     from ..events.inbox import Inbox
     from . import archive, disk, schedule
@@ -37,17 +38,20 @@ async def coordinator(home: Home, plan: Plan) -> None:
         log, inbox = Log(connection), Inbox(connection)
         witness = Witness(home, log)
         await witness.look()
+        experience = Experience(log, marks)
         intake = Intake(
             log.written_by("intake"),
             inbox,
             marks / "intake.json",
             lambda: registry_at(home, registry),
             lambda: disk.check_room(home),
+            experience,
         )
         await archive.serve(home, connection)
         async with asyncio.TaskGroup() as group:
             for work in (
                 consume(inbox, intake),
+                consume(log, experience, gather_s=0.02),
                 Dispatcher(log.written_by("dispatcher"), marks / "dispatcher.json").run(),
                 Scheduler(
                     log.written_by("scheduler"), marks / "scheduler.json", plan.lease_s

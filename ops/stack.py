@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 import filelock
 import psutil
 
+from ..consumers.inference.residency import Policy
 from ..consumers.parts.processes import python_module
 from ..events.loop import DAMAGE_FIX, READY_LINE
 from ..schemas.errors import BadInput, Unavailable
@@ -156,7 +157,8 @@ def offer_of(settings: "WorkerSettings", base: Path) -> Offer:
 
     paths = [str(base / typed_path(name)) if "/" in name else name for name in settings.pythons]
     pythons = [choose_python(path, None) for path in paths]
-    return Offer(settings.name, settings.slots, settings.only, settings.roles, pythons)
+    policy = Policy(**settings.model_dump(include={*Policy.__struct_fields__}, exclude_none=True))
+    return Offer(settings.name, settings.slots, settings.only, settings.roles, pythons, policy)
 
 
 def _becomes_ready(home: Home) -> bool:

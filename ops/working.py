@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import itertools
 import os
-import subprocess
 import sys
 import uuid
 from collections.abc import Iterator
@@ -18,39 +17,37 @@ from ..consumers.gates.checks import Checks
 from ..consumers.inference.calls import Calls
 from ..consumers.inference.local import LocalModels
 from ..consumers.parts.machine import MACHINE
-from ..consumers.parts.worker import Worker
+from ..consumers.parts.worker import Trade, Worker
 from ..events.base import Kind
 from ..events.connection import Connection, connect
-from ..events.hosts import Gpu, HostJoined
+from ..events.hosts import HostJoined
 from ..events.log import Log
 from . import keys, programs
+from .engines import Engines
+from .hardware import nvidia_cards
 from .home import Home, cache_folder
 from .plan import Offer
 
 # The scheduler holds each role to its own slots. This bounds all of them together.
 URL_SLOTS = 256
+# The scheduler learns how many a model really has when that is loaded.
+LOCAL_SLOTS = 256
 MAX_GATE_SLOTS = 8
 ALIVE_EVERY_S = 5
 
 
 async def work(home: Home, address: str, offer: Offer, calls: type[Calls] = Calls) -> None:
     with _seat(home) as folder:
-        local = LocalModels(cache_folder("models"), folder)
-        calling = calls(local, lambda name: keys.recall(home, name))
+        host = _announcement(folder, offer)
         checking = Checks(programs.find_soon, [*offer.pythons, sys.executable])
-        async with connect(address, "worker") as connection:
-            worker = Worker(
-                Log(connection),
-                _announcement(folder, offer),
-                {"gates": checking, "local": calling, "url": calling},
-                offer.roles,
-            )
-            sign = asyncio.create_task(_show_life(folder / "alive", connection))
-            try:
-                await worker.run()
-            finally:
-                sign.cancel()
-                await local.unload()
+        async with connect(address, "worker") as connection, asyncio.TaskGroup() as group:
+            log, models = Log(connection), cache_folder("models")
+            local = LocalModels(log, host.name, Engines().best, offer.residency, models, folder)
+            calling = calls(local, lambda name: keys.recall(home, name))
+            trades: dict[Kind, Trade] = {"gates": checking, "local": calling, "url": calling}
+            group.create_task(_show_life(folder / "alive", connection))
+            group.create_task(local.run())
+            await Worker(log, host, trades, offer.roles).run()
 
 
 @contextmanager
@@ -67,7 +64,7 @@ def _announcement(folder: Path, offer: Offer) -> HostJoined:
     seat = hashlib.sha256(os.fsencode(f"{MACHINE} {folder}")).hexdigest()[:8]
     cpus = len(os.sched_getaffinity(0))
     checks: dict[Kind, int] = {"gates": offer.slots or min(cpus, MAX_GATE_SLOTS)}
-    calls: dict[Kind, int] = {"local": 1, "url": offer.slots or URL_SLOTS}
+    calls: dict[Kind, int] = {"local": LOCAL_SLOTS, "url": offer.slots or URL_SLOTS}
     models = cache_folder("models").glob("*/*.gguf")
     return HostJoined(
         worker=f"{seat}/{uuid.uuid4().hex[:8]}",
@@ -75,20 +72,10 @@ def _announcement(folder: Path, offer: Offer) -> HostJoined:
         name=offer.name or MACHINE,
         cpus=cpus,
         memory_mb=psutil.virtual_memory().total // 2**20,
-        gpus=_gpus(),
+        gpus=nvidia_cards(),
         models=sorted(f"{file.parent.name.replace('--', '/')}:{file.stem}" for file in models),
         slots={"checks": checks, "calls": calls, None: checks | calls}[offer.only],
     )
-
-
-def _gpus() -> list[Gpu]:
-    query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader,nounits"]
-    try:
-        said = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    cards = (line.rpartition(", ") for line in said.stdout.splitlines())
-    return [Gpu(name, int(memory) if memory.isdecimal() else 0) for name, _, memory in cards]
 
 
 async def _show_life(file: Path, connection: Connection) -> None:

@@ -28,9 +28,11 @@ class Draft:
 
     tasks: dict[int, Task] = field(default_factory=dict)
     problems: dict[int, str] = field(default_factory=dict)
+    extras: dict[int, Any] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path, defaults: dict[str, Any]) -> Self:
+    def read(cls, path: Path, defaults: dict[str, Any], extra: str | None = None) -> Self:
+        """`extra` is a field that a line may have besides its task."""
         draft, lines = cls(), read_lines(path)
         if not 0 < len(lines) <= MAX_BATCH_TASKS:
             raise BadInput(f"{path}: a batch has 1 to {MAX_BATCH_TASKS:,} tasks, one a line")
@@ -39,6 +41,8 @@ class Draft:
         for number, line in lines:
             try:
                 fields = anchored(parse_json(line, ""), path)
+                if extra in fields:
+                    draft.extras[number] = fields.pop(extra)
                 usable = {
                     k: v for k, v in defaults.items() if k != "repo" or "sources" not in fields
                 }

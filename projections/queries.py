@@ -113,6 +113,16 @@ class Queries:
         )
         return row["s"]
 
+    async def tries(self, task_ids: list[str] | None = None) -> Rows:
+        """Those of the tasks that ran to their end, oldest first."""
+        return await self.sql(
+            """SELECT tries.* FROM tries JOIN tasks USING (task_id)
+               WHERE outcome NOT IN ('cancelled', 'environment')
+                 AND (%s::text[] IS NULL OR task_id = ANY (%s::text[]))
+               ORDER BY ended_at, task_id, step_id, attempt""",
+            [task_ids, task_ids],
+        )
+
     async def superseded_checkpoints(self) -> Rows:
         """All but those with the weights of a phase's newest."""
         return await self.sql(

@@ -1,5 +1,6 @@
 """What each event means for the tables: a row's key, and the columns that it sets."""
 
+import shlex
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -16,9 +17,10 @@ from ..events.batches import (
     BatchSubmitted,
     ReviewGiven,
 )
-from ..events.calls import LlmFailed, LlmResponded, ModelLoaded, StepDispatched
+from ..events.calls import LlmFailed, LlmResponded, StepDispatched
 from ..events.envelope import Record
 from ..events.gates import GateFinished, GatesRequested
+from ..events.models import ModelLoaded, ModelUnloaded
 from ..events.planning import PlanAccepted
 from ..events.scheduling import WorkAssigned, WorkDeferred, WorkRefused
 from ..events.task import StepFinished, TaskEnded, TaskSubmitted
@@ -55,6 +57,9 @@ def rows_of(record: Record) -> Rows:
             yield from _step_rows(event)
         case TaskEnded():
             yield _row(tables.tasks, event, ended_at=time)
+            for tried in event.tries:
+                model = event.models.get(tried.role)
+                yield _row(tables.tries, tried, task_id=event.task_id, model=model)
         case PlanAccepted():
             yield _row(tables.steps, event, won_by=event.attempt, finished_at=time)
             yield from _step_rows(event)
@@ -66,7 +71,10 @@ def rows_of(record: Record) -> Rows:
         case WorkDeferred():
             yield from _settlement(event)
         case ModelLoaded():
-            yield _row(tables.model_loads, event, seq=record.seq, loaded_at=time)
+            texts = {"flags": shlex.join(event.flags), "notes": "\n".join(event.notes)}
+            yield _row(tables.model_loads, event, seq=record.seq, loaded_at=time, **texts)
+        case ModelUnloaded():
+            yield _row(tables.model_unloads, event, seq=record.seq, unloaded_at=time)
         case BatchSubmitted():
             yield _row(tables.batches, event, submitted_at=time)
             for position, task_id in enumerate(event.task_ids, 1):

@@ -87,10 +87,10 @@ llm_calls = Table(
     Column("task_id", Text, index=True),
     *_columns(Text, "step_id role"),
     *_columns(Integer, "attempt rung"),
-    *_columns(BigInteger, "input_tokens output_tokens"),
+    *_columns(BigInteger, "input_tokens cached_tokens output_tokens"),
     Column("estimated", Boolean),
     *_columns(Text, "status finish_reason error host"),
-    Column("duration_s", Double),
+    *_columns(Double, "duration_s busy_s"),
     *_columns(Time, "dispatched_at finished_at"),
 )
 charges = Table(
@@ -125,10 +125,30 @@ model_loads = Table(
     "model_loads",
     metadata,
     _key("seq", BigInteger),
-    *_columns(Text, "task_id role model file host"),
-    *_columns(Integer, "context_length threads"),
+    *_columns(Text, "task_id role model file sha256 host server"),
+    *_columns(Text, "flags notes"),
+    *_columns(Integer, "context_length threads slots ram_mb vram_mb"),
     Column("duration_s", Double),
     Column("loaded_at", Time),
+)
+model_unloads = Table(
+    "model_unloads",
+    metadata,
+    _key("seq", BigInteger),
+    *_columns(Text, "model file sha256 host cause"),
+    Column("calls", Integer),
+    *_columns(Double, "resident_s duration_s"),
+    Column("unloaded_at", Time),
+)
+tries = Table(
+    "tries",
+    metadata,
+    _key("task_id"),
+    _key("step_id"),
+    _key("attempt", Integer),
+    *_columns(Text, "role model kind"),
+    Column("passed", Boolean),
+    Column("seconds", Double),
 )
 checkpoints = Table(
     "checkpoints",

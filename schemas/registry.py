@@ -17,6 +17,18 @@ RoleName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+$", max_length=100
 Temperature = Annotated[float, Field(ge=0, le=2)]
 Window = Annotated[int, Field(ge=256, le=10**8)]
 Several = Annotated[int, Field(ge=1, le=256)]
+Seconds = Annotated[float, Field(gt=0, le=10**7)]
+Technique = Literal["prompt_lookup", "speculative_decoding", "moe_expert_reduction"]
+
+_FIELDS_OF = {
+    "prompt_lookup": ("ngram_min",),
+    "speculative_decoding": ("draft", "draft_role", "k"),
+    "moe_expert_reduction": ("experts", "override_key"),
+}
+
+
+def _as_model(model: Any) -> Any:
+    return {"name": model} if isinstance(model, str) else model
 
 
 class Model(Schema):
@@ -77,29 +89,69 @@ class ClientLimits(Schema):
     quotas: list[Quota] = []
 
 
+class Draft(Schema):
+    model: Model
+    quant: str | None = None
+
+    _from_a_bare_name = field_validator("model", mode="before")(_as_model)
+
+
+class Acceleration(Schema):
+    type: Technique | Literal["none"] | None = None
+    draft: Draft | None = None
+    draft_role: RoleName | None = None
+    k: Several | None = None
+    ngram_min: Several | None = None
+    experts: Several | None = None
+    override_key: Annotated[str, StringConstraints(pattern=r"^[\w.-]+$")] | None = None
+    temperature: Temperature | None = None
+    force: bool = False
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        for technique, fields in _FIELDS_OF.items():
+            given = [name for name in fields if getattr(self, name)]
+            if given and not self.type:
+                raise ValueError(f"`{given[0]}` needs `type: {technique}`")
+        if self.type == "speculative_decoding" and bool(self.draft) == bool(self.draft_role):
+            raise ValueError("speculative_decoding needs either a `draft_role` or a `draft`")
+        if self.type == "moe_expert_reduction" and not self.experts:
+            raise ValueError("moe_expert_reduction needs the number of `experts`")
+        return self
+
+
+class Constraints(Schema):
+    forbid: Annotated[list[Technique | Literal["eagle"]], OneOrMore] = []
+    reason: str | None = None
+
+
+class Memory(Schema):
+    residency: Literal["hot", "warm", "cold"] | None = None
+    pinned: bool = False
+    max_instances: Count | None = None
+
+
 class Role(Schema):
     tier: Tier = "C"
     model: Model
     quant: str | None = None
-    slots: Several = 1
+    slots: Several | None = None
     temperature: Temperature | None = None
     max_tokens: Count | None = None
     edit_format: Literal["whole", "function", "replace"] | None = None
     vision: bool | None = None
     quotas: list[Quota] = []
-    give_up_after_s: Annotated[float, Field(gt=0, le=10**7)] | None = None
+    give_up_after_s: Seconds | None = None
+    idle_timeout_s: Seconds | None = None
     description: str | None = None
     notes: str | None = None
-    acceleration: dict[str, Any] = {}
-    constraints: dict[str, Any] = {}
-    memory: dict[str, Any] = {}
+    acceleration: Acceleration = Acceleration()
+    constraints: Constraints = Constraints()
+    memory: Memory = Memory()
     performance: dict[str, Any] = {}
     compatible_targets: list[str] = []
 
-    @field_validator("model", mode="before")
-    @classmethod
-    def _from_a_bare_name(cls, model: Any) -> Any:
-        return {"name": model} if isinstance(model, str) else model
+    _from_a_bare_name = field_validator("model", mode="before")(_as_model)
 
 
 class Rung(Schema):
@@ -146,11 +198,18 @@ class Registry(Schema):
     process_layout: dict[str, Any] = {}
     command_templates: dict[str, str] = {}
 
+    @property
+    def learns(self) -> bool:
+        return not self.ladder if self.learn is None else self.learn
+
     @model_validator(mode="after")
     def _names_known_roles(self) -> Self:
         uses = [(f"ladder[{i}].role", rung.role) for i, rung in enumerate(self.ladder or [])]
         for i, hint in enumerate(self.routing_hints):
             uses += [(f"routing_hints[{i}].use", name) for name in hint.use]
+        for name, role in self.roles.items():
+            if draft := role.acceleration.draft_role:
+                uses.append((f"roles.{name}.acceleration.draft_role", draft))
         for field, name in uses:
             if name not in self.roles:
                 raise ValueError(f"{field}: unknown role {name!r}{suggest(name, [*self.roles])}")

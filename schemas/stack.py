@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, TypeAdapter, field_validator
 
-from .fields import Name, OneOrMore, Schema, Words
+from .fields import Count, Name, OneOrMore, Schema, Words
 from .paths import typed_path
 from .reading import read_bytes, read_document
-from .registry import RoleName, Several
+from .registry import RoleName, Seconds, Several
 
 STACK_FILE = "stack.yaml"
 
@@ -31,6 +31,10 @@ class WorkerSettings(Schema):
     only: Literal["checks", "calls"] | None = None
     roles: Annotated[list[RoleName], OneOrMore] = []
     pythons: Annotated[list[Words], OneOrMore] = []
+    memory_gb: Annotated[float, Field(gt=0, le=10**6)] | None = None
+    idle_s: Seconds | None = None
+    load_timeout_s: Seconds | None = None
+    recycle_after: Count | None = None
 
 
 class Backups(Schema):

@@ -146,7 +146,7 @@ def family(pid):
 
 def every_row(rung):
     rung("list", "--limit=1")  # Waits for the projector.
-    views = "tasks batches steps llm_calls gate_results model_loads quota_usage checkpoints evaluations events"
+    views = "tasks batches steps llm_calls gate_results model_loads model_unloads tries quota_usage checkpoints evaluations events"
     with psycopg.connect(rung.json("env")["RUNG_DATABASE_URL"]) as database:
         return {v: sorted(database.execute(f"SELECT v::text FROM {v} v")) for v in views.split()}
 

@@ -83,7 +83,10 @@ def reply(task_id, work_id, lease=0, tokens=100):
 
 def joined(name, start=1, gates=1, url=10):
     return HostJoined(
-        worker=f"{name}/{start}", seat=name, name=name, slots={"gates": gates, "url": url}
+        worker=f"{name}/{start}",
+        seat=name,
+        name=name,
+        slots={"gates": gates, "url": url, "local": url},
     )
 
 

@@ -10,7 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass
 class Say:
-    """A reply with a twist. `hold` keeps it back until the test sets that event."""
+    """A reply with a twist. `hold` keeps it back until the test sets that event.
+
+    `pauses_s` has the time to wait before a line, by its number from 0.
+    """
 
     text: str = ""
     finish_reason: str | None = "stop"
@@ -19,6 +22,7 @@ class Say:
     prompt_tokens: int | None = 100
     streamed: bool = True
     delay_s: float = 0
+    pauses_s: dict = field(default_factory=dict)
     hold: threading.Event | None = None
     retry_after: str | None = None
 
@@ -115,7 +119,14 @@ class _Handler(BaseHTTPRequestHandler):
             chunks.append({"choices": [{"delta": {}, "finish_reason": say.finish_reason}]} | usage)
         events = [json.dumps(chunk, ensure_ascii=False) for chunk in chunks]
         events += ["[DONE]"] if say.finish_reason else []
-        return self._send(200, "text/event-stream", "".join(f"data: {e}\n\n" for e in events))
+        # As many servers do, it greets before it has read the prompt.
+        greeting = json.dumps({"choices": [{"delta": {"role": "assistant"}}]})
+        self._send(200, "text/event-stream", f"data: {greeting}\n\n")
+        with suppress(ConnectionError):
+            for number, event in enumerate(events):
+                time.sleep(say.pauses_s.get(number, 0))
+                self.wfile.write(f"data: {event}\n\n".encode())
+        return None
 
     def _send(self, status, kind, text, retry_after=None):
         with suppress(ConnectionError):

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
 import msgspec
-from histories import BLOB, a_step, call, joined, ladder, record, reply, submitted
+from histories import a_step, call, joined, ladder, record, reply, submitted
 
 from rung.consumers.dispatcher import decide as rules
 from rung.consumers.dispatcher import state
@@ -22,8 +22,8 @@ from rung.consumers.scheduler.board import Board
 from rung.consumers.scheduler.decide import decide
 from rung.consumers.scheduler.evolve import evolve
 from rung.consumers.scheduler.ledger import PERIOD_S
-from rung.consumers.scheduler.placing import Sight
-from rung.events.base import TaskEvent, WorkRequest, WorkResult
+from rung.consumers.scheduler.sight import Sight
+from rung.events.base import Blob, Need, TaskEvent, WorkRequest, WorkResult
 from rung.events.batches import BatchFinished, BatchLimited, BatchSubmitted
 from rung.events.gates import GateFinished
 from rung.events.live import Answer
@@ -59,6 +59,8 @@ class World:
                 "ci": [Quota("minute", requests=chance.randint(1, 4)), Quota("hour", tokens=9000)]
             },
         )
+        # In some worlds the models are local, and a host runs one at a time.
+        self.is_local = chance.random() < 0.5
         self.schedulers = [Scheduler(self), Scheduler(self)]
         self.processes = [*self.schedulers, Dispatcher(self), Dispatcher(self)]
         self.processes += [Worker(self, name) for name in "ab"]
@@ -197,19 +199,24 @@ class Dispatcher(Process):
         )
         for subject in due:
             decision = rules.decide(task := self.tasks[subject])
-            if decision and not self.append(subject, event_for(task, decision), self.last[subject]):
+            event = decision and event_for(task, decision, self.world.is_local)
+            if event and not self.append(subject, event, self.last[subject]):
                 return
 
 
-def event_for(task, decision):
+def event_for(task, decision, is_local):
     """As `enact`, without prompts and patches."""
     id = task.spec.task_id
     match decision:
-        case rules.Call(step, rung, repairs):
+        case rules.Call(step, rules.Choice(rung, repairs, wave)):
             number = len(task.steps[step].attempts) + 1
-            return call(id, f"{id}/{step}/{number}/call", rung, step, number, repairs)
+            made = call(id, f"{id}/{step}/{number}/call", rung, step, number, repairs)
+            need = Need("local", made.role, made.role, model=made.role) if is_local else made.need
+            return msgspec.structs.replace(made, need=need, wave=wave)
         case rules.ReadReply(step, number):
-            return CandidateMade(id, step_id=step, attempt=number, edits={f"{step}.py": BLOB})
+            return CandidateMade(
+                id, step_id=step, attempt=number, edits={f"{step}.py": Blob(str(number % 3), 1)}
+            )
         case rules.End(outcome, cause, reason):
             return TaskEnded(id, task.open_work, outcome=outcome, cause=cause, reason=reason)
     try:

@@ -6,11 +6,15 @@ import socket
 
 import httpx
 import pytest
-from samples import FIX_ADD, RIGHT, step, task_ir, write
+from samples import CALC, FIX_ADD, RIGHT, TEST_CALC, WRONG, step, task_ir, write
 from scripted import Say
 
 from rung.consumers.inference import chat
+from rung.consumers.inference.endings import is_stuck, was_cut
+from rung.events.calls import Message
 from rung.schemas.errors import Unavailable
+
+IDLE_S = 0.3
 
 
 @pytest.fixture
@@ -21,7 +25,9 @@ def ask(models):
 
         models.script(m=list(replies))
         async with httpx.AsyncClient(base_url=models.url, trust_env=False) as http:
-            return await chat.Chat(http, ignore).complete({"model": "m", "messages": [], "seed": 1})
+            return await chat.Chat(http, ignore, IDLE_S).complete(
+                {"model": "m", "messages": [], "seed": 1}
+            )
 
     return ask
 
@@ -44,7 +50,9 @@ async def test_a_call_that_cannot_be_delivered_is_dropped_and_does_not_arrive_la
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         async with httpx.AsyncClient(base_url=url, timeout=None, trust_env=False) as http:
-            sending = chat.Chat(http, None).complete({"messages": ["x" * 2**20]})
+            sending = chat.Chat(http, None, IDLE_S).complete(
+                {"messages": [{"content": "x" * 2**20}]}
+            )
             with pytest.raises(chat.Passing, match="gave no answer"):
                 await asyncio.wait_for(sending, 30)
 
@@ -115,3 +123,76 @@ def test_a_server_that_is_down_is_not_blamed_on_the_model_by_a_short_time_out(
     models.stop()
     write(project, {"task.json": json.dumps(task_ir(step("S1", "calc.py", timeout_seconds=1)))})
     assert rung.json("run", "task.json")["outcome"] == "environment"
+
+
+async def test_a_reply_that_stands_still_is_given_up_but_a_slow_start_is_not(ask):
+    assert (await ask(Say("a\nb", pauses_s={0: 3 * IDLE_S}))).text == "a\nb"
+    with pytest.raises(chat.Silent, match="stopped in mid-reply"):
+        await ask(Say("a\nb", pauses_s={1: 30}))
+
+
+def test_a_call_that_fell_silent_is_made_again_and_uses_no_attempt(rung, models):
+    rung.use(models.url, role={"idle_timeout_s": IDLE_S}, small=1)
+    models.script(small=[Say(RIGHT, pauses_s={1: 30}), RIGHT])
+    assert (rung.json(*FIX_ADD)["outcome"], len(models.requests)) == ("verified", 2)
+
+
+def test_a_prompt_that_the_server_cuts_is_trimmed_by_rung_and_sent_again(rung, models):
+    def cutting(request):
+        is_cut = len(request.prompt) > 2500
+        return Say(WRONG if is_cut else RIGHT, prompt_tokens=512 if is_cut else 450)
+
+    words = "".join(f"# Line {n} of a long comment\n" for n in range(150))
+    write(rung.cwd, {"test_calc.py": TEST_CALC + words})
+    rung.use(models.url, small=1)
+    models.script(small=cutting)
+    result = rung.json(*FIX_ADD)
+    (failure,), (whole, trimmed) = (
+        rung.data(result["task_id"], k) for k in ("llm.failed", "step.dispatched")
+    )
+    assert (result["outcome"], failure["window"], failure["cause"]) == ("verified", 512, "input")
+    assert whole["dropped"] == [] and "test_calc.py" in trimmed["dropped"]
+    assert rung.json("replay", result["task_id"])["identical"]
+
+
+@pytest.mark.parametrize(
+    ("text", "reported", "is_cut"),
+    [
+        (CALC * 200, 2048, True),
+        (CALC * 200, 1500, True),
+        (CALC * 200, 5800, False),
+        (CALC * 200, 100, False),
+        ("你好世界" * 1000, 2000, False),
+        ("привет " * 1000, 1100, False),
+    ],
+    ids=range(6),
+)
+def test_only_a_count_that_no_tokenizer_could_give_shows_a_cut(text, reported, is_cut):
+    assert was_cut([Message("user", text)], reported) == is_cut
+
+
+def test_a_model_that_loops_is_broken_off_and_its_reply_refused(rung, models):
+    looping = Say(
+        "```python\n" + "x = add(x, 1)  # Again.\n" * 10_000,
+        pauses_s=dict.fromkeys(range(10_000), 0.01),
+    )
+    rung.use(models.url, small=2)
+    models.script(small=[looping, RIGHT])
+    result = rung.json(*FIX_ADD)
+    first = rung.data(result["task_id"], "llm.responded")[0]
+    assert (result["outcome"], first["finish_reason"]) == ("verified", "repetition")
+    assert first["text"].count("Again") < 1000 and "repeats itself" in models.requests[1].prompt
+
+
+def test_a_table_that_is_copied_from_the_prompt_is_no_loop():
+    table = "ROWS = [\n" + "    (0, 0, 0),\n" * 40
+    assert is_stuck(table, prompt="") and not is_stuck(table, prompt=table)
+    assert not is_stuck("".join(f"    assert f({n}) == {n}\n" for n in range(50)), "")
+
+
+def test_the_same_code_is_judged_once(rung, models):
+    rung.use(models.url, small=3)
+    models.script(small=[WRONG, f"Again:\n{WRONG}", RIGHT])
+    result = rung.json(*FIX_ADD)
+    judged = [request["attempt"] for request in rung.data(result["task_id"], "gates.requested")]
+    assert (result["outcome"], judged) == ("verified", [None, 1, 3])

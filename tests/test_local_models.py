@@ -1,11 +1,11 @@
 import os
 import signal
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 from command import alive
+from hosting import put_on_path, real_server, servers, use_tiny
 from samples import ASK, FIX_ADD, eventually
 
 from rung.consumers.inference.hub import choose_files
@@ -39,19 +39,14 @@ def test_a_model_file_that_does_not_load_is_a_fault_of_the_environment(rung, con
     assert (result["outcome"], reason in result["reason"]) == ("environment", True)
 
 
-def test_cancelling_while_a_model_loads_ends_its_server_and_frees_the_slot(rung):
-    registry = Path(rung.env["RUNG_REGISTRY"])
-    registry.write_text("roles: {slow: {model: {path: slow.gguf}}}")
-    registry.with_name("slow.gguf").write_bytes(b"not a model")
-    worker, running = psutil.Process(rung.pids()["worker"]), rung.start(*ASK, "--json")
-
-    def servers():
-        with suppress(psutil.Error):
-            return [child for child in worker.children() if "uvicorn" in child.cmdline()]
-        return []
-
-    (server,) = eventually(servers)
-    server.suspend()
+def test_cancelling_while_a_model_loads_ends_its_server_and_frees_the_slot(own_rung):
+    rung = own_rung
+    use_tiny(rung, slow={})
+    stalling = 'case "$*" in *slow.gguf*) while sleep 0.1; do :; done;; esac'
+    put_on_path(rung, llama_server=f'{stalling}; exec {real_server()} "$@"')
+    rung("up")
+    running = rung.start(*ASK, "--json")
+    (server,) = eventually(lambda: servers(rung))
     rung("cancel", rung.json("list")[-1]["task_id"])
     assert eventually(lambda: not alive([server]), timeout_s=10)
     assert (rung.finish(running).json["outcome"], rung.json("hosts")[0]["running"]) == (

@@ -28,13 +28,17 @@ async def test_after_a_rebuild_every_view_holds_the_same_rows(rung, models, log)
     )
     assert calls == [{"role": role, "input_tokens": 100} for role in ("small", "small", "large")]
     verdicts = f"SELECT passed FROM gate_results WHERE task_id = '{task_id}' AND gate = 'unit' ORDER BY finished_at"
-    assert [row["passed"] for row in rung.sql(verdicts)] == [False, False, False, True]
+    assert [row["passed"] for row in rung.sql(verdicts)] == [False, False, True]
     assert rung.sql(f"SELECT role, won_by FROM steps WHERE task_id = '{task_id}'") == [
         {"role": "large", "won_by": 3}
     ]
 
     before = every_row(rung)
-    assert all(rows for view, rows in before.items() if view not in ("model_loads", "batches"))
+    assert all(
+        rows
+        for view, rows in before.items()
+        if view not in ("model_loads", "model_unloads", "batches")
+    )
     with psycopg.connect(read_plan(Home(rung.home)).database.stack) as database:
         database.execute("DELETE FROM llm_calls; DROP TABLE tasks")
     assert rung("rebuild").status == 0

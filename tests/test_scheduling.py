@@ -9,9 +9,11 @@ from histories import call, check, joined, record, reply, submitted
 
 from rung.consumers.scheduler import explain
 from rung.consumers.scheduler.board import Board
-from rung.consumers.scheduler.decide import AGEING_S, decide
+from rung.consumers.scheduler.decide import decide
 from rung.consumers.scheduler.evolve import evolve
-from rung.consumers.scheduler.placing import PATIENCE_S, Sight
+from rung.consumers.scheduler.placing import PATIENCE_S
+from rung.consumers.scheduler.sight import Sight
+from rung.consumers.scheduler.turns import AGEING_S
 from rung.events.batches import (
     BatchFinished,
     BatchLimited,

@@ -12,6 +12,7 @@ from ..parts.context.spans import excerpt
 from ..parts.edits.blocks import answer_in
 from ..parts.edits.texts import is_binary, lines_in, plain
 from ..parts.projects.protection import is_test_file
+from ..parts.prompts.openings import unwritten_functions
 from ..parts.prompts.render import Brief
 from ..parts.snapshots.tree import Tree
 from .decide import Call
@@ -26,8 +27,8 @@ SPANS_FOR_A_SMALL_MODEL = 2
 async def brief_for(task: Task, call: Call, tree: Tree) -> tuple[Brief, list[Span]]:
     """The brief, and the spans that its code may be cut down to."""
     progress = task.steps[call.step_id]
-    step, rung = progress.step, progress.step.ladder[call.rung]
-    repairs = progress.attempt(call.repairs) if call.repairs else None
+    step, rung = progress.step, progress.step.ladder[call.choice.rung]
+    repairs = progress.attempt(call.choice.repairs) if call.choice.repairs else None
     spans = progress.context.code if progress.context else []
     code = await tree.read_all([*step.writes, *(span.path for span in spans)])
     texts = [item for item in step.attachments if item.media_type == "text/plain"]
@@ -46,11 +47,11 @@ async def brief_for(task: Task, call: Call, tree: Tree) -> tuple[Brief, list[Spa
         edit_format=task.spec.roles[rung.role].edit_format,
         problem=await _problem(tree, repairs) if repairs else "",
     )
-    if rung.retry != "sample":
+    if rung.retry != "sample" or (repairs and "repair" in rung.estimates):
         reply = await answer_of(tree, repairs) if repairs and not was_cut_off(repairs) else ""
         return replace(brief, failing=await failing_now(task, step, tree), reply=reply), spans
     # A small model copies any traceback or wrong reply that it is shown.
-    turn = sum(attempt.call.rung == call.rung for attempt in progress.attempts)
+    turn = len(progress.tried(call.choice.rung))
     spans = [spans[turn % min(len(spans), SPANS_FOR_A_SMALL_MODEL)]] if spans else []
     return replace(brief, focus=_focus(brief, spans)), spans
 
@@ -79,7 +80,11 @@ async def failing_now(task: Task, step: Step, tree: Tree) -> str:
 
 
 def was_cut_off(attempt: Attempt) -> bool:
-    return isinstance(attempt.result, LlmResponded) and attempt.result.finish_reason == "length"
+    return ending_of(attempt) in ("length", "repetition")
+
+
+def ending_of(attempt: Attempt) -> str | None:
+    return attempt.result.finish_reason if isinstance(attempt.result, LlmResponded) else None
 
 
 async def answer_of(tree: Tree, attempt: Attempt) -> str:
@@ -128,7 +133,10 @@ def _lessons(task: Task, step: Step) -> list[str]:
 
 
 def _focus(brief: Brief, spans: list[Span]) -> list[str]:
-    """The function that is shown, else those that the task names, else the only one there is."""
+    """The function that is shown, else those that the task names, else the only one there is.
+
+    Of several, those that are yet to be written are meant.
+    """
     if brief.gives != "files" or len(brief.writes) > 1:
         return []
     if spans:
@@ -136,10 +144,15 @@ def _focus(brief: Brief, spans: list[Span]) -> list[str]:
     code = "".join(text for path, text in brief.code.items() if path.endswith(".py"))
     functions = list(dict.fromkeys(re.findall(r"^\s*(?:async )?def (\w+)", code, re.MULTILINE)))
     words = set(re.findall(r"\w+", brief.action))
-    return [name for name in functions if name in words or len(functions) == 1]
+    named = [name for name in functions if name in words or len(functions) == 1]
+    unwritten = unwritten_functions(code)
+    return (
+        [name for name in named if name in unwritten] or named or unwritten * (len(unwritten) == 1)
+    )
 
 
 async def _problem(tree: Tree, attempt: Attempt) -> str:
+    attempt = attempt.twin or attempt
     if attempt.refusal or not attempt.check:
         return attempt.refusal or ""
     verdicts = attempt.check.verdicts

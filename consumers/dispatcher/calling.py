@@ -1,10 +1,12 @@
 """Turn the decision to call a model into a prompt and its sampling settings."""
 
 import zlib
+from itertools import takewhile
 
 import msgspec
 
 from ...events.calls import StepDispatched
+from ...events.pinned import Role, Rung
 from ...events.planning import Span
 from ...events.task import RungSkipped
 from ..parts.prompts.deltas import stored
@@ -12,55 +14,77 @@ from ..parts.prompts.fitting import Prompt, fit
 from ..parts.prompts.render import Brief
 from ..parts.snapshots.tree import Tree
 from ..parts.threads import aside
-from .briefing import brief_for, was_cut_off
-from .decide import Call
+from .beginning import begun
+from .briefing import brief_for, ending_of
+from .decide import Call, at_once
 from .documents import json_schema_for
-from .state import Task
+from .state import Progress, Task
 
 RETRY_TEMPERATURE = 0.7
+# llama.cpp cuts off unlikely tokens, so a small model can range further without harm.
+SAMPLING_TEMPERATURE = 1.0
 MIN_REPLY_TOKENS = 32
 # More than this of merely likely code costs more time than it brings.
 MAX_SEARCH_TOKENS = 12_000
 
 
 async def dispatch(task: Task, call: Call, tree: Tree) -> StepDispatched | RungSkipped:
-    spec, progress = task.spec, task.steps[call.step_id]
+    spec, progress, choice = task.spec, task.steps[call.step_id], call.choice
     step, number = progress.step, len(progress.attempts) + 1
-    rung = step.ladder[call.rung]
-    role = spec.roles[rung.role]
-    room = min(role.model.context_length, call.tokens_left or role.model.context_length)
+    rung, turn = step.ladder[choice.rung], len(progress.tried(choice.rung))
+    role, window = spec.roles[rung.role], task.window_of(rung.role)
+    room = min(window, call.tokens_left or window)
     brief, spans = await brief_for(task, call, tree)
+    if role.need.kind == "local":
+        brief, spans = await aside(brief.size, begun, brief, spans, turn)
     prompt = await aside(brief.size, _prompt, brief, spans, room, role.spare_tokens)
     if room - prompt.tokens < MIN_REPLY_TOKENS:
-        limit = "its window" if room == role.model.context_length else "what is left of the budget"
+        limit = "its window" if room == window else "what is left of the budget"
         reason = (
             f"{rung.role}: the prompt needs about {prompt.tokens} tokens, and {limit} is {room}"
         )
-        return RungSkipped(task_id=spec.task_id, step_id=step.id, rung=call.rung, reason=reason)
+        return RungSkipped(task_id=spec.task_id, step_id=step.id, rung=choice.rung, reason=reason)
 
-    spare = role.spare_tokens * (4 if step.gives in ("plan", "architecture") else 1)
-    usual = step.max_tokens or prompt.code_tokens + spare
-    wanted = role.max_tokens or usual * 2 ** sum(map(was_cut_off, progress.attempts))
-    is_retry = any(attempt.call.rung == call.rung for attempt in progress.attempts)
     schema = json_schema_for(step)
     return StepDispatched(
         task_id=spec.task_id,
         work_id=f"{spec.task_id}/{step.id}/{number}/call",
         need=role.need,
-        rung=call.rung,
+        rung=choice.rung,
+        wave=choice.wave,
         step_id=step.id,
         attempt=number,
         role=rung.role,
-        repairs=call.repairs,
+        repairs=choice.repairs,
         prompt=await stored(prompt.messages, (a.call for a in task.calls.values()), tree.blobs),
         prompt_tokens=prompt.tokens,
         dropped=prompt.dropped,
         schema=await tree.blobs.put(msgspec.json.encode(schema)) if schema else None,
-        max_tokens=min(wanted, room - prompt.tokens),
-        temperature=max(role.temperature, RETRY_TEMPERATURE) if is_retry else role.temperature,
+        stop=brief.stops,
+        shared=not choice.repairs and at_once(progress, choice.rung) > 1,
+        promise=choice.promise,
+        explores=choice.explores,
+        max_tokens=min(_reply_tokens(progress, role, brief, prompt), room - prompt.tokens),
+        temperature=_temperature(role, rung) if turn else role.temperature,
         seed=zlib.crc32(f"{spec.seed} {step.id} {number}".encode()) >> 1,
         timeout_s=step.timeout_s,
     )
+
+
+def _reply_tokens(progress: Progress, role: Role, brief: Brief, prompt: Prompt) -> int:
+    """Twice as many for each reply in a row that was cut off."""
+    step = progress.step
+    spare = role.spare_tokens * (4 if step.gives in ("plan", "architecture") else 1)
+    spare //= 2 if brief.focus else 1
+    endings = filter(None, map(ending_of, reversed(progress.attempts)))
+    cut_off = len(list(takewhile(lambda ending: ending == "length", endings)))
+    return role.max_tokens or (step.max_tokens or prompt.code_tokens + spare) * 2**cut_off
+
+
+def _temperature(role: Role, rung: Rung) -> float:
+    """For any but a rung's first try."""
+    ranges = role.need.kind == "local" and rung.retry == "sample"
+    return max(role.temperature, SAMPLING_TEMPERATURE if ranges else RETRY_TEMPERATURE)
 
 
 def _prompt(brief: Brief, spans: list[Span], room: int, spare_tokens: int) -> Prompt:

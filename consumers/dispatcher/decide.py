@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from ...events.calls import LlmResponded
 from ...events.pinned import Purpose, Rung
 from ...events.task import Outcome
-from .state import Attempt, Check, Progress, Setback, Task
+from .choosing import Choice, choose
+from .state import Check, Progress, Setback, Task
 
 
 @dataclass(frozen=True)
@@ -15,11 +16,8 @@ class FindContext:
 
 @dataclass(frozen=True)
 class Call:
-    """`repairs` is the failed attempt to learn from. Without one, this is a fresh sample."""
-
     step_id: str
-    rung: int
-    repairs: int | None = None
+    choice: Choice
     tokens_left: int | None = None
 
 
@@ -93,7 +91,7 @@ def _use_results(task: Task, progress: Progress) -> Decision | None:
     """Move an attempt along: from reply to candidate, to the gates, to the win."""
     step = progress.step
     for attempt in progress.attempts:
-        if not isinstance(attempt.result, LlmResponded) or attempt.failure:
+        if not isinstance(attempt.result, LlmResponded) or attempt.failure or attempt.twin:
             continue
         if attempt.candidate is None:
             return ReadReply(step.id, attempt.number)
@@ -105,19 +103,19 @@ def _use_results(task: Task, progress: Progress) -> Decision | None:
 
 
 def _try_again(task: Task, progress: Progress) -> Decision | None:
-    """Sample the lowest rung that has attempts left. Climb only when all of them have failed."""
-    step, in_flight = progress.step, len(progress.open_work)
+    """Another rung is tried only once all tries on this one have failed."""
+    step, in_flight = progress.step, [a for a in progress.attempts if a.open_work]
     if step.searches and not progress.context:
         return FindContext(step.id)
     if fault := next((attempt.fault for attempt in progress.attempts if attempt.fault), None):
         return None if in_flight else End(*fault)
-    for index, rung in enumerate(step.ladder):
-        here = [attempt for attempt in progress.attempts if attempt.call.rung == index]
-        if len(here) < rung.attempts and index not in progress.skipped:
-            call = Call(step.id, index, _to_repair(rung, here), _tokens_left(task))
-            return _within_budget(task, call, rung) if in_flight < rung.samples else None
-        if any(attempt.open_work for attempt in here):
-            return None
+    if choice := choose(progress, task.spec.seed):
+        is_alike = all(attempt.call.rung == choice.rung for attempt in in_flight)
+        if is_alike and len(in_flight) < at_once(progress, choice.rung):
+            call = Call(step.id, choice, _tokens_left(task))
+            return _within_budget(task, call, step.ladder[choice.rung])
+    if in_flight:
+        return None
     cause, reason = _last_failure(progress)
     return (
         _settle(progress)
@@ -126,15 +124,11 @@ def _try_again(task: Task, progress: Progress) -> Decision | None:
     )
 
 
-def _to_repair(rung: Rung, attempts: list[Attempt]) -> int | None:
-    """The newest failure, unless this rung does better with a fresh sample."""
-    last = next((attempt for attempt in reversed(attempts) if attempt.failure), None)
-    if not last or not isinstance(last.result, LlmResponded):
-        return None
-    if any(attempt.call.repairs == last.number for attempt in attempts):
-        return None
-    its_turn = rung.retry == "repair" or (rung.retry == "alternate" and not last.call.repairs)
-    return last.number if its_turn or last.refusal else None
+def at_once(progress: Progress, index: int) -> int:
+    """Samples that share a host's cores slow each other down, which only a hard step is worth."""
+    rung = progress.step.ladder[index]
+    failed = sum(bool(attempt.failure) for attempt in progress.tried(index))
+    return min(rung.samples, max(failed, 1)) if rung.gradual else rung.samples
 
 
 def _tokens_left(task: Task) -> int | None:
@@ -144,7 +138,7 @@ def _tokens_left(task: Task) -> int | None:
 
 def _within_budget(task: Task, call: Call, rung: Rung) -> Decision | None:
     budget, progress = task.spec.budget, task.steps[call.step_id]
-    window = task.spec.roles[rung.role].model.context_length
+    window = task.window_of(rung.role)
     out_of_calls = budget.calls and len(task.calls) >= budget.calls
     # Calls in flight count at their most, so wait for their true cost before judging.
     if (

@@ -8,11 +8,12 @@ from ...events.base import Edits, Event, Need
 from ...events.blobs import Blobs
 from ...events.gates import GatesRequested
 from ...events.planning import PlanAbandoned
-from ...events.task import StepFinished, TaskEnded, TaskSubmitted
+from ...events.task import StepFinished, TaskEnded, TaskSubmitted, Try
 from ..parts.edits.patches import patch_of
 from ..parts.snapshots.tree import Tree
 from .briefing import answer_of
 from .calling import dispatch
+from .choosing import choose
 from .decide import AbandonPlan, Call, Decision, End, FindContext, FinishStep, ReadReply, RunGates
 from .reading import read
 from .searching import find_context
@@ -45,12 +46,14 @@ async def enact(task: Task, decision: Decision, blobs: Blobs) -> Event:
 
 
 def _run_gates(task: Task, check: RunGates) -> GatesRequested:
-    name, edits, rung = check.purpose, Edits(), 0
+    name, edits, rung, wave = check.purpose, Edits(), 0, 0
     if check.step_id and check.attempt:
         progress = task.steps[check.step_id]
         attempt = progress.attempt(check.attempt)
-        name, rung = f"{check.step_id}/{check.attempt}", attempt.call.rung
+        name, rung, wave = f"{check.step_id}/{check.attempt}", attempt.call.rung, attempt.call.wave
         edits = task.edits_before(progress.step) | attempt.edits
+    elif check.purpose == "baseline" and task.plan:
+        wave = first.wave if (first := choose(task.plan[0], task.spec.seed)) else 0
     elif check.purpose == "final":
         name, edits = "revised" if task.abandoned else "together", task.edits_before()
     return GatesRequested(
@@ -58,6 +61,7 @@ def _run_gates(task: Task, check: RunGates) -> GatesRequested:
         work_id=f"{task.spec.task_id}/{name}/gates",
         need=_need_of(task.spec),
         rung=rung,
+        wave=wave,
         purpose=check.purpose,
         step_id=check.step_id,
         attempt=check.attempt,
@@ -82,6 +86,7 @@ async def _end(task: Task, end: End, blobs: Blobs) -> TaskEnded:
         patch = await blobs.keep(await patch_of(tree.edited(edits), new=spec.approved)) or None
         if task.plan and (last := task.plan[-1]).step.gives == "note" and last.winner:
             answer = await blobs.keep((await answer_of(tree, last.winner)).encode())
+    tries = _tries(task)
     return TaskEnded(
         task_id=spec.task_id,
         withdrawn=task.open_work,
@@ -91,4 +96,17 @@ async def _end(task: Task, end: End, blobs: Blobs) -> TaskEnded:
         edits=edits,
         patch=patch,
         answer=answer,
+        tries=tries,
+        models={tried.role: spec.roles[tried.role].model.identity for tried in tries},
     )
+
+
+def _tries(task: Task) -> list[Try]:
+    """Only the gates can tell how good a try was, and only of code."""
+    return [
+        Try(p.step.id, a.number, a.call.role, a.kind, not a.failure, a.seconds)
+        for p in task.steps.values()
+        if p.step.gives == "files" and p.step.check and task.spec.gates
+        for a in p.attempts
+        if a.failure or a is p.winner
+    ]

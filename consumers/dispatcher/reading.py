@@ -14,10 +14,11 @@ from ..parts.edits.replies import read_reply
 from ..parts.edits.routing import Scope
 from ..parts.edits.texts import is_binary
 from ..parts.projects.protection import is_protected, why_unwritable
+from ..parts.prompts.openings import with_imports
 from ..parts.snapshots.tree import Tree
-from .briefing import answer_of, failing_now, files_to_read, was_cut_off
+from .briefing import answer_of, ending_of, failing_now, files_to_read, was_cut_off
 from .documents import read_architecture, read_plan
-from .state import Progress, Task
+from .state import Attempt, Progress, Task
 
 MAX_NAMES_LOOKED_UP = 50
 MAX_REASON_CHARACTERS = 2000
@@ -29,6 +30,8 @@ async def read(
     task_id, step, attempt = task.spec.task_id, progress.step, progress.attempt(number)
     answer = await answer_of(tree, attempt)
     try:
+        if ending_of(attempt) == "repetition":
+            raise Refusal("The reply repeats itself without end.")
         if was_cut_off(attempt):
             raise Refusal("The reply stopped at the token limit. Write less.")
         if not answer.strip():
@@ -49,7 +52,7 @@ async def read(
                 files = {step.writes[0]: read_architecture(answer, tree)}
                 files = {path: new for path, new in files.items() if new != await tree.read(path)}
             case "files":
-                files = await _files(task, progress, answer, tree)
+                files = await _files(task, progress, attempt, answer, tree)
             case "note":
                 return StepFinished(task_id, progress.open_work, step_id=step.id, attempt=number)
     except Refusal as refusal:
@@ -59,7 +62,9 @@ async def read(
     return CandidateMade(task_id=task_id, step_id=step.id, attempt=number, edits=edits)
 
 
-async def _files(task: Task, progress: Progress, answer: str, tree: Tree) -> dict[str, bytes]:
+async def _files(
+    task: Task, progress: Progress, attempt: Attempt, answer: str, tree: Tree
+) -> dict[str, bytes]:
     step = progress.step
     instruction = f"{task.spec.objective}\n{step.action}"
     ranked = [span.path for span in progress.context.code] if progress.context else []
@@ -76,6 +81,9 @@ async def _files(task: Task, progress: Progress, answer: str, tree: Tree) -> dic
         partial=paths if progress.context else (),
     )
     files = await asyncio.to_thread(read_reply, answer, scope)
+    if len(attempt.call.stop) > 1 and len(files) == 1:  # It was begun with a function's head.
+        answer = await asyncio.to_thread(with_imports, answer, scope.text(*files))
+        files = await asyncio.to_thread(read_reply, answer, scope)
     if not step.writes:
         _refuse_strays(files, tree, f"{instruction}\n{await failing_now(task, step, tree)}")
     # Within a plan, an earlier step may already have done this one's work.

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from ...events.base import Edits, Event
 from ...events.calls import LlmFailed, LlmResponded, StepDispatched
 from ...events.gates import GateFinished, GatesRequested
-from ...events.pinned import Limit, Step
+from ...events.models import ModelLoaded
+from ...events.pinned import Limit, Step, TryKind
 from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted
 from ...events.scheduling import WorkRefused
 from ...events.task import (
@@ -93,10 +94,30 @@ class Attempt:
     check: Check | None = None
     # It passes the gates, but fixes none of the failing tests that the task seems to be about.
     second_best: bool = False
+    # An earlier attempt with the same candidate, whose verdict stands for both.
+    twin: "Attempt | None" = None
+    load_s: float = 0
 
     @property
     def number(self) -> int:
         return self.call.attempt
+
+    @property
+    def kind(self) -> TryKind:
+        return "repair" if self.call.repairs else "sample"
+
+    @property
+    def is_void(self) -> bool:
+        """The server cut its prompt, so it does not count."""
+        return isinstance(self.result, LlmFailed) and bool(self.result.window)
+
+    @property
+    def seconds(self) -> float:
+        gates_s = sum(verdict.duration_s for verdict in self.check.verdicts) if self.check else 0
+        match self.result:
+            case LlmResponded(busy_s=call_s) | LlmFailed(duration_s=call_s):
+                return round(self.load_s + call_s + gates_s, 3)
+        return 0
 
     @property
     def edits(self) -> Edits:
@@ -111,6 +132,8 @@ class Attempt:
             return Setback("timeout", self.result.reason)
         if self.refusal:
             return Setback("reply", self.refusal)
+        if self.twin:
+            return self.twin.failure
         if self.second_best:
             return Setback("unit", "no failing test passes")
         return self.check and self.check.failure
@@ -158,6 +181,9 @@ class Progress:
     def attempt(self, number: int) -> Attempt:
         return self.attempts[number - 1]
 
+    def tried(self, rung: int) -> list[Attempt]:
+        return [a for a in self.attempts if a.call.rung == rung and not a.is_void]
+
 
 @dataclass
 class Task:
@@ -171,6 +197,8 @@ class Task:
     abandoned: PlanAbandoned | None = None
     calls: dict[str, Attempt] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
+    # For roles whose server has less room than the registry says.
+    windows: dict[str, int] = field(default_factory=dict)
     baseline: Check | None = None
     together: Check | None = None
     cancelled: bool = False
@@ -180,6 +208,9 @@ class Task:
     def open_work(self) -> list[str]:
         whole = [c.request.work_id for c in (self.baseline, self.together) if c and not c.done]
         return whole + [work for progress in self.plan for work in progress.open_work]
+
+    def window_of(self, role: str) -> int:
+        return self.windows.get(role) or self.spec.roles[role].model.context_length
 
     def calls_until(self, last: StepDispatched) -> list[StepDispatched]:
         calls = [attempt.call for attempt in self.calls.values()]
@@ -229,10 +260,21 @@ def evolve(task: Task | None, event: Event) -> Task | None:
         case LlmResponded() | LlmFailed() | WorkRefused():
             attempt = task.calls[event.work_id]
             attempt.result = event
-            if isinstance(event, LlmFailed) and event.cause == "input":
+            if isinstance(event, LlmFailed) and event.window:
+                role = attempt.call.role
+                task.windows[role] = min(event.window, task.window_of(role))
+            elif isinstance(event, LlmFailed) and event.cause == "input":
                 task.steps[attempt.call.step_id].skipped[attempt.call.rung] = event.reason
+        case ModelLoaded():
+            waiting = (a for a in task.calls.values() if a.call.role == event.role and not a.result)
+            if attempt := next(waiting, None):
+                attempt.load_s += event.duration_s
         case CandidateMade():
-            task.steps[event.step_id].attempt(event.attempt).candidate = event.edits
+            progress = task.steps[event.step_id]
+            attempt = progress.attempt(event.attempt)
+            same = (a for a in progress.attempts if a.candidate == event.edits and not a.twin)
+            attempt.twin = next(same, None)
+            attempt.candidate = event.edits
         case ReplyRefused():
             task.steps[event.step_id].attempt(event.attempt).refusal = event.reason
         case RungSkipped():

@@ -18,10 +18,14 @@ from ...events.scheduling import WorkDeferred
 from ...schemas.errors import Unavailable
 from ..parts.jobs import Job
 from ..parts.prompts.deltas import prompt_of
-from ..parts.prompts.tokens import MESSAGE_TOKENS, count_tokens
-from .chat import Chat, Passing, TooLong
+from ..parts.prompts.tokens import MESSAGE_TOKENS
+from .chat import Passing, TooLong
+from .endings import was_cut
+from .lines import Line, LocalLine, RemoteLine
 from .local import LocalModels
+from .meter import Meter
 from .remote import check_reachable, client_for
+from .stream import Reply
 
 
 class Calls:
@@ -29,6 +33,7 @@ class Calls:
         self._local = local
         self._api_key = api_key
         self._unsupported: dict[Need, set[str]] = defaultdict(set)
+        self._meters: dict[str, Meter] = defaultdict(Meter)
 
     async def check(self, need: Need) -> None:
         if need.kind == "local":
@@ -42,8 +47,8 @@ class Calls:
         calls = [event for event in job.events if isinstance(event, StepDispatched)]
         messages = await prompt_of(calls[: calls.index(call) + 1], job.log.blobs)
         try:
-            async with self.chat(job, call) as chat:
-                result = await self._call(job, call, messages, chat)
+            async with self.line(job, call) as line:
+                result = await self._call(job, call, messages, line)
         except Passing as fault:
             result = _deferred(job, fault, "nothing")
         await job.record(result)
@@ -52,52 +57,62 @@ class Calls:
         return _failed(job, "environment", reason, "nothing", time.monotonic())
 
     @asynccontextmanager
-    async def chat(self, job: Job, call: StepDispatched) -> AsyncIterator[Chat]:
+    async def line(self, job: Job, call: StepDispatched) -> AsyncIterator[Line]:
         async def show(text: str) -> None:
             await job.show(Tokens(job.work_id, text[-4096:]))
 
         model = job.task.roles[call.role].model
-        key = model.api_key_env and self._api_key(model.api_key_env)
-        server = client_for(model, key) if model.url else self._local.serving(job, call.role)
-        async with server as http:
-            yield Chat(http, show, self._unsupported[call.need])
+        if model.url:
+            key = model.api_key_env and self._api_key(model.api_key_env)
+            async with client_for(model, key) as http:
+                yield RemoteLine(http, show, self._unsupported[call.need], model.idle_timeout_s)
+        else:
+            async with self._local.serving(job) as server:
+                yield LocalLine(server, show, call.shared, model.idle_timeout_s)
 
     async def _call(
-        self, job: Job, call: StepDispatched, messages: list[Message], chat: Chat
+        self, job: Job, call: StepDispatched, messages: list[Message], line: Line
     ) -> WorkResult:
         request, started = await _request(job, call, messages), time.monotonic()
         try:
             async with asyncio.timeout(call.timeout_s):
-                reply = await chat.complete(request)
+                with self._meters[call.need.model or call.need.key].running() as busy_s:
+                    reply = await line.complete(request)
         except TimeoutError:
-            if chat.spent == "nothing":
+            if line.spent == "nothing":
                 return _deferred(job, Passing(f"{call.need.place} takes no connection"), "nothing")
             reason = f"no full reply within the step's {call.timeout_s} s"
             return _failed(job, "model", reason, "all", started)
         except Passing as fault:
-            return _deferred(job, fault, chat.spent)
+            return _deferred(job, fault, line.spent)
         except TooLong as error:
             reason = f"{error}; set `context_length` in the registry"
-            return _failed(job, "input", reason, chat.spent, started)
+            return _failed(job, "input", reason, line.spent, started)
         except Unavailable as error:
-            return _failed(job, "environment", str(error), chat.spent, started)
-        duration_s = round(time.monotonic() - started, 3)
+            return _failed(job, "environment", str(error), line.spent, started)
+        if call.need.kind == "url" and was_cut(messages, window := reply.input_tokens):
+            reason = f"the server cut the prompt to {window} tokens; set `context_length` to that"
+            failure = _failed(job, "input", reason, "all", started)
+            return msgspec.structs.replace(failure, window=window)
+        return await _responded(job, messages, line, reply, time.monotonic() - started, busy_s())
 
-        async def count(text: str) -> int:
-            is_local = call.need.kind == "local"
-            return await self._local.count_tokens(text) if is_local else count_tokens(text)
 
-        return LlmResponded(
-            task_id=job.task_id,
-            work_id=job.work_id,
-            text=await job.log.blobs.keep(reply.text.encode()),
-            finish_reason=reply.finish_reason,
-            input_tokens=reply.input_tokens
-            or sum([await count(m.content) + MESSAGE_TOKENS for m in messages]),
-            output_tokens=reply.output_tokens or await count(reply.text),
-            estimated=not (reply.input_tokens and reply.output_tokens),
-            duration_s=duration_s,
-        )
+async def _responded(
+    job: Job, messages: list[Message], line: Line, reply: Reply, duration_s: float, busy_s: float
+) -> LlmResponded:
+    return LlmResponded(
+        task_id=job.task_id,
+        work_id=job.work_id,
+        text=await job.log.blobs.keep((reply.opening + reply.text + reply.closing).encode()),
+        finish_reason=reply.finish_reason,
+        input_tokens=reply.input_tokens
+        or sum([await line.count_tokens(m.content) + MESSAGE_TOKENS for m in messages]),
+        output_tokens=reply.output_tokens or max(await line.count_tokens(reply.text), 1),
+        cached_tokens=reply.cached_tokens,
+        estimated=not (reply.input_tokens and reply.output_tokens),
+        duration_s=round(duration_s, 3),
+        busy_s=round(busy_s, 3),
+    )
 
 
 async def _request(job: Job, call: StepDispatched, messages: list[Message]) -> dict[str, Any]:
@@ -109,13 +124,12 @@ async def _request(job: Job, call: StepDispatched, messages: list[Message]) -> d
         "temperature": call.temperature,
         "seed": call.seed,
     }
+    if call.stop:
+        request["stop"] = call.stop
     if call.schema:
         schema = msgspec.json.decode(await blobs.get(call.schema))
-        standard = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-        # llama-cpp-python's server has its own spelling.
-        request["response_format"] = (
-            standard if model.url else {"type": "json_object", "schema": schema}
-        )
+        named = {"name": "reply", "schema": schema}
+        request["response_format"] = {"type": "json_schema", "json_schema": named}
     return request
 
 

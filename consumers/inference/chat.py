@@ -4,62 +4,30 @@ import asyncio
 import re
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
-import msgspec
-from msgspec import Struct
 
 from ...events.base import Spent
 from ...schemas.errors import Unavailable
+from .stream import Broken, Draft, Rejected, Reply, chunks_of
 
 TIMEOUT = httpx.Timeout(connect=10, read=None, write=60, pool=None)
 # Across a cut cable, the kernel would go on trying, and deliver a call after its work has moved on.
 DELIVERY_MS = 10_000
 # A CPU can take many minutes over a long prompt before the first token.
 SILENCE_S = 1800
+# Looking at each token would take the cores from a model on this machine.
+LOOK_EVERY_S = 0.1
 MAX_RETRY_AFTER_S = 86_400
-MAX_STREAM_BYTES = 64 * 2**20
-MAX_REPLY_CHARACTERS = 2**20
 
 # Servers differ in the options that they take, and they name the one that they do not.
 _OPTIONAL = ("stream_options", "seed", "response_format", "stream")
 _TOO_LONG = re.compile(r"context.{0,20}(length|size|window)|too many tokens", re.IGNORECASE)
-
-
-class _Part(Struct):
-    content: str | None = None
-
-
-class _Choice(Struct):
-    delta: _Part | None = None
-    message: _Part | None = None
-    finish_reason: str | None = None
-
-
-class _Usage(Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-
-
-class _Chunk(Struct):
-    choices: list[_Choice] | None = None
-    usage: _Usage | None = None
-    error: Any = None
-
-
-@dataclass(frozen=True)
-class Reply:
-    """A count is None if the server gave none that can be true."""
-
-    text: str
-    finish_reason: str
-    input_tokens: int | None
-    output_tokens: int | None
 
 
 class TooLong(Unavailable):
@@ -73,25 +41,23 @@ class Passing(Unavailable):
     retry_after_s: float | None = None
 
 
-class _Broken(Exception):
-    pass
-
-
-class _Rejected(Exception):
-    pass
+class Silent(Passing):
+    """A reply began, and then stood still."""
 
 
 @dataclass
 class Chat:
-    """One call. `spent` says how far it has come.
+    """One call. `spent` says how far it has come, and `idle_s` how long a reply may stand still.
 
     `unsupported` holds the options that this server has refused, and gains those that it refuses.
     """
 
     http: httpx.AsyncClient
     on_text: Callable[[str], Awaitable[None]]
+    idle_s: float
     unsupported: set[str] = field(default_factory=set)
     spent: Spent = "nothing"
+    _has_begun: bool = False
 
     async def complete(self, request: dict[str, Any]) -> Reply:
         request = request | {"stream": True, "stream_options": {"include_usage": True}}
@@ -102,19 +68,21 @@ class Chat:
                 async with asyncio.timeout(SILENCE_S) as silence:
                     return await self._ask(request, silence)
             except TimeoutError:
+                if self._has_begun:
+                    raise Silent(f"{url} stopped in mid-reply for {self.idle_s:g} s") from None
                 raise Unavailable(f"{url} was silent for {SILENCE_S} s") from None
-            except _Rejected as error:
+            except Rejected as error:
                 if not (
                     name := next((n for n in _OPTIONAL if n in request and n in str(error)), None)
                 ):
                     kind = TooLong if _TOO_LONG.search(str(error)) else Unavailable
                     raise kind(f"{url} refused the call: {self._quote(error)}") from None
                 self.unsupported.add(name)
-            except (_Broken, httpx.RequestError) as error:
+            except (Broken, httpx.RequestError) as error:
                 raise self._passing(error) from None
 
     async def _ask(self, request: dict[str, Any], silence: asyncio.Timeout) -> Reply:
-        text, finish_reason, usage = "", None, _Usage()
+        draft = Draft("\n".join(str(message["content"]) for message in request["messages"]))
         trace = {"trace": self._note_progress}
         async with self.http.stream(
             "POST", "chat/completions", json=request, extensions=trace
@@ -123,33 +91,24 @@ class Chat:
                 self.spent, status = "request", response.status_code
                 said = f"HTTP {status}: {await anext(response.aiter_text(2**16), '')}"
                 if status not in (408, 429) and not response.is_server_error:
-                    raise _Rejected(said)
+                    raise Rejected(said)
                 fault = self._passing(said)
                 fault.throttled, fault.retry_after_s = status == 429, _retry_after_s(response)
                 raise fault
-            async for chunk in _chunks(response):
-                silence.reschedule(asyncio.get_running_loop().time() + SILENCE_S)
-                if chunk is None:
-                    finish_reason = finish_reason or "stop"
+            loop, shown, looked_at = asyncio.get_running_loop(), 0, 0.0
+            async for chunk in chunks_of(response):
+                if draft.add(chunk):
+                    self._has_begun = True
+                    silence.reschedule(loop.time() + self.idle_s)
+                if draft.text[shown:] and loop.time() - looked_at > LOOK_EVERY_S:
+                    await self.on_text(draft.text[shown:])
+                    shown, looked_at = len(draft.text), loop.time()
+                    draft.end_if_stuck()
+                if draft.is_done:
                     break
-                if chunk.error:
-                    raise _Broken(f"an error inside the reply: {chunk.error}")
-                usage = chunk.usage or usage
-                for choice in (chunk.choices or [])[:1]:
-                    finish_reason = choice.finish_reason or finish_reason
-                    if (part := choice.delta or choice.message) and part.content:
-                        text += part.content
-                        await self.on_text(part.content)
-                if len(text) > MAX_REPLY_CHARACTERS:
-                    finish_reason = "length"
-                    break
-        if finish_reason in (None, "error"):
-            raise _Broken("the reply broke off before its end")
-        counts = [
-            n if n and 0 < n < 2**31 else None
-            for n in (usage.prompt_tokens, usage.completion_tokens)
-        ]
-        return Reply(text, finish_reason[:100], *counts)
+            if draft.text[shown:]:
+                await self.on_text(draft.text[shown:])
+        return draft.reply()
 
     async def _note_progress(self, event: str, about: dict[str, Any]) -> None:
         if event.endswith("connect_tcp.complete"):
@@ -177,41 +136,3 @@ def _retry_after_s(response: httpx.Response) -> float | None:
             float(said) if is_seconds else parsedate_to_datetime(said).timestamp() - time.time()
         )
     return min(wait_s, MAX_RETRY_AFTER_S) if wait_s > 0 else None
-
-
-async def _chunks(response: httpx.Response) -> AsyncIterator[_Chunk | None]:
-    """The parts of a reply, streamed or not, and None for a proper end."""
-    if "text/event-stream" not in response.headers.get("content-type", ""):
-        whole = _decode(b"\n".join([line async for line in _lines(response)]))
-        if not (whole.choices or whole.error):
-            raise _Broken("the reply has no choices")
-        yield whole
-        yield None
-        return
-    async for line in _lines(response):
-        name, _, value = line.partition(b":")
-        if name == b"error":
-            yield _Chunk(error=value.decode(errors="replace"))
-        elif name == b"data" and value.strip():
-            yield None if value.strip() == b"[DONE]" else _decode(value)
-
-
-async def _lines(response: httpx.Response) -> AsyncIterator[bytes]:
-    # httpx's own `aiter_lines` also splits at U+2028, which JSON may hold unescaped.
-    rest, size = bytearray(), 0
-    async for data in response.aiter_bytes():
-        if (size := size + len(data)) > MAX_STREAM_BYTES:
-            raise _Rejected(f"the reply is over {MAX_STREAM_BYTES // 2**20} MiB")
-        rest += data
-        if b"\n" in data:
-            *lines, rest = rest.split(b"\n")
-            for line in lines:
-                yield bytes(line)
-    yield bytes(rest)
-
-
-def _decode(data: bytes) -> _Chunk:
-    try:
-        return msgspec.json.decode(data, type=_Chunk)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise _Broken(f"not the OpenAI protocol: {error}") from None

@@ -9,14 +9,14 @@ from typing import Any
 import filelock
 import msgspec
 from huggingface_hub import hf_hub_download, list_repo_files
+from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from tqdm import tqdm
 
 from ...events.live import Activity
 from ...events.pinned import Model
 from ...schemas.errors import Unavailable
 from .conversion import check_convertible, convert
-
-_SPLIT = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+from .model_files import SPLIT
 
 
 def report(activity: Activity) -> None:
@@ -66,15 +66,24 @@ def choose_files(names: list[str], filename: str | None, quant: str) -> list[str
     published = sorted(name for name in names if name.endswith(".gguf") and "mmproj" not in name)
     ending = re.compile(rf"[-._]{re.escape(quant)}\.gguf$", re.IGNORECASE)
     matching = [
-        n for n in published if (n == filename if filename else ending.search(_SPLIT.sub("", n)))
+        n for n in published if (n == filename if filename else ending.search(SPLIT.sub("", n)))
     ]
     if not matching:
         offer = ", ".join(published[:20]) or "no GGUF file"
         raise Unavailable(f"it has no {filename or quant}; it has {offer}")
-    first = min(matching, key=lambda name: bool(_SPLIT.search(name)))
-    if not _SPLIT.search(first):
+    first = min(matching, key=lambda name: bool(SPLIT.search(name)))
+    if not SPLIT.search(first):
         return [first]
-    return [n for n in published if _SPLIT.search(n) and _SPLIT.sub("", n) == _SPLIT.sub("", first)]
+    return [n for n in published if SPLIT.search(n) and SPLIT.sub("", n) == SPLIT.sub("", first)]
+
+
+def _explain(error: Exception) -> str:
+    log_in = "run `hf auth login`, or set HF_TOKEN"
+    if isinstance(error, GatedRepoError):
+        return f"it is gated; accept its terms on its page at the hub, and {log_in}"
+    if isinstance(error, RepositoryNotFoundError):
+        return f"the hub has no such repository; if it is private, {log_in}"
+    return " ".join(str(error).split())[:1000] or repr(error)
 
 
 def main(request: str, path: str) -> None:
@@ -86,7 +95,7 @@ def main(request: str, path: str) -> None:
             if not target.exists():
                 fetch(msgspec.json.decode(request, type=Model), target)
     except Exception as error:
-        report(Activity(" ".join(str(error).split())[:1000] or repr(error)))
+        report(Activity(_explain(error)))
         raise
 
 

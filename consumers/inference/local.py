@@ -1,52 +1,68 @@
-"""Serve local models: one at a time, each from a child process on a Unix socket."""
+"""A host's local models. Several may be loaded, but only one at a time gets the cores."""
 
 import asyncio
 import importlib.util
 import logging
-import os
 import time
-from asyncio.subprocess import PIPE, STDOUT, Process
-from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import httpx
-import msgspec
 import psutil
 
 from ...events.base import Need
-from ...events.calls import ModelLoaded
-from ...events.live import Activity
-from ...events.pinned import Model
+from ...events.log import Log, host_subject
+from ...events.models import Departure, ModelLoaded, ModelUnloaded
 from ...schemas.errors import Unavailable
-from ..parts.jobs import Job
-from ..parts.processes import child, lines_of, python_module
-from .chat import TIMEOUT, Passing
-from .model_files import model_file
+from ..parts.jobs import Job, Show
+from .chat import Passing
+from .engine import Engine
+from .loading import Loader, measured_on_this_machine
+from .recipe import recipe_for
+from .residency import Policy, Tenant, first_to_go
+from .server import Server
 
 logger = logging.getLogger(__name__)
 
-LOAD_TIMEOUT_S = 900
+LOOK_EVERY_S = 2
+# With less than this share of the machine's memory left, idle models go.
+PRESSURE = 0.05
+RECORD_TIMEOUT_S = 2
 
-_SOCKET = "model.sock"
 
-
-@dataclass(frozen=True)
-class _Server:
-    model: Model
-    process: Process
-    http: httpx.AsyncClient
+@dataclass
+class _Resident:
+    server: Server
+    held: AsyncExitStack
+    load_s: float
+    loaded_at: float = field(default_factory=time.monotonic)
+    used_at: float = field(default_factory=time.monotonic)
+    running: int = 0
+    calls: int = 0
+    is_announced: bool = False
 
 
 class LocalModels:
-    def __init__(self, models: Path, run: Path) -> None:
+    def __init__(
+        self,
+        log: Log,
+        host: str,
+        engine: Callable[[Show], Awaitable[Engine]],
+        policy: Policy,
+        models: Path,
+        run: Path,
+    ) -> None:
+        self._log = log
+        self._host = host
+        self._engine = engine
+        self._policy = policy
         self._models = models
-        self._run = run
-        self._turn = asyncio.Lock()
-        self._server: _Server | None = None
-        self._resources = AsyncExitStack()
+        self._loader = Loader(policy, run, self._tenants, lambda key: self._unload(key, "room"))
+        self._residents: dict[str, _Resident] = {}
+        # Calls pass in their order. One that needs another model holds up those behind it.
+        self._door = asyncio.Lock()
+        self._call_ended = asyncio.Event()
 
     def check(self, need: Need) -> None:
         if not all(map(importlib.util.find_spec, ("llama_cpp", "uvicorn", "gguf"))):
@@ -55,104 +71,121 @@ class LocalModels:
             raise Unavailable(f"{need.place} is not a file", fix="correct `path` in the registry")
 
     @asynccontextmanager
-    async def serving(self, job: Job, role: str) -> AsyncIterator[httpx.AsyncClient]:
-        model = job.task.roles[role].model
-        async with self._turn:
-            server = self._server
-            if not server or server.model != model or server.process.returncode is not None:
-                try:
-                    server = await self._load(job, role, model)
-                except Unavailable as error:  # Another host, or a later try, may do better.
-                    raise Passing(str(error)) from None
-            yield server.http
-
-    async def count_tokens(self, text: str) -> int:
-        """With the loaded model's tokenizer, since its server reports no usage in a stream."""
-        assert self._server
-        url = self._server.http.base_url.join("/extras/tokenize/count")
-        return (await self._server.http.post(url, json={"input": text})).json()["count"]
-
-    async def unload(self) -> None:
-        self._server = None
-        await self._resources.aclose()
-
-    async def _load(self, job: Job, role: str, model: Model) -> _Server:
-        file = await model_file(model, self._models, job.show)
-        await self.unload()
-        await job.show(Activity(f"loading {model.name}"))
-        threads = min(model.threads or _cores(), len(os.sched_getaffinity(0)))
-        started = time.monotonic()
+    async def serving(self, job: Job) -> AsyncIterator[Server]:
+        async with self._door:
+            try:
+                resident = await self._resident_for(job)
+            except Unavailable as error:  # Another host, or a later try, may do better.
+                raise Passing(str(error)) from None
+            resident.running += 1
+            resident.calls += 1
         try:
-            self._server = await self._start(model, file, threads)
-        except BaseException:
-            await self.unload()
-            raise
-        await job.record(
-            ModelLoaded(
-                task_id=job.task_id,
-                role=role,
-                model=model.name,
-                file=str(file),
-                host=job.host,
-                context_length=model.context_length,
-                threads=threads,
-                duration_s=round(time.monotonic() - started, 3),
-            )
+            yield resident.server
+        finally:
+            resident.running -= 1
+            resident.used_at = time.monotonic()
+            self._call_ended.set()
+
+    async def run(self) -> None:
+        """Unload what is no longer wanted, and in the end everything."""
+        try:
+            while True:
+                await asyncio.sleep(LOOK_EVERY_S)
+                async with self._door:
+                    await self._tidy()
+        finally:
+            for key in list(self._residents):
+                await self._unload(key, "stopped")
+
+    async def _resident_for(self, job: Job) -> _Resident:
+        key = job.request.need.model
+        while any(r.running and (k != key or self._spent(r)) for k, r in self._residents.items()):
+            self._call_ended.clear()
+            await self._call_ended.wait()
+        if key in self._residents and (cause := self._spent(self._residents[key])):
+            await self._unload(key, cause)
+        if key not in self._residents:
+            await self._load(job, key)
+        resident = self._residents[key]
+        if not resident.is_announced:  # The call that caused the load may have been withdrawn.
+            await job.record(event := _loaded(job, resident))
+            resident.is_announced = event in job.events
+        return resident
+
+    def _spent(self, resident: _Resident) -> Departure | None:
+        if resident.server.has_failed:
+            return "failed"
+        return "recycled" if resident.calls >= self._policy.recycle_after else None
+
+    async def _load(self, job: Job, key: str) -> None:
+        model = job.task.roles[job.request.need.role].model
+        recipe = await recipe_for(model, self._models, job.show)
+        engine = await self._engine(job.show)
+        tuning = recipe.tuning(await measured_on_this_machine(self._log, recipe))
+        held, started = AsyncExitStack(), time.monotonic()
+        server = await held.enter_async_context(
+            self._loader.load(key, engine, recipe, tuning, job.show)
         )
-        return self._server
+        self._residents[key] = _Resident(server, held, round(time.monotonic() - started, 3))
 
-    async def _start(self, model: Model, file: Path, threads: int) -> _Server:
-        settings = {
-            "model": str(file),
-            "n_ctx": model.context_length,
-            "n_threads": threads,
-            "n_threads_batch": threads,
-            "n_gpu_layers": -1,
-            "logits_all": False,
-            "use_mlock": False,
-        }
-        if model.mmproj_path:
-            settings |= {"chat_format": "mtmd", "clip_model_path": model.mmproj_path}
-        config = self._run / "model.json"
-        config.write_bytes(msgspec.json.encode({"models": [settings], "interrupt_requests": False}))
-        (self._run / _SOCKET).unlink(missing_ok=True)
-        app = ("--factory", "llama_cpp.server.app:create_app", "--no-access-log")
-        process = await self._resources.enter_async_context(
-            child(
-                python_module("uvicorn", *app, "--uds", _SOCKET),
-                cwd=self._run,
-                env=os.environ | {"CONFIG_FILE": str(config)},
-                stdout=PIPE,
-                stderr=STDOUT,
-            )
+    async def _tidy(self) -> None:
+        now, memory = time.monotonic(), psutil.virtual_memory()
+        if memory.available < PRESSURE * memory.total and (tenant := first_to_go(self._tenants())):
+            await self._unload(tenant.key, "pressure")
+        for tenant in self._tenants():
+            if cause := self._spent(self._residents[tenant.key]):
+                await self._unload(tenant.key, cause)
+            elif not tenant.is_hot and now - tenant.used_at > self._policy.idle_s:
+                await self._unload(tenant.key, "idle")
+
+    def _tenants(self) -> list[Tenant]:
+        """The models that no call is using."""
+        return [
+            Tenant(key, it.server.layout, it.server.recipe.model.hot, it.used_at)
+            for key, it in self._residents.items()
+            if not it.running
+        ]
+
+    async def _unload(self, key: str, cause: Departure) -> None:
+        resident, started = self._residents.pop(key), time.monotonic()
+        server = resident.server
+        if server.ran_out:
+            self._loader.ran_out(key, server.layout)
+        await asyncio.shield(resident.held.aclose())
+        event = ModelUnloaded(
+            model=server.recipe.model.name,
+            file=str(server.recipe.file),
+            sha256=server.recipe.facts.sha256,
+            host=self._host,
+            flags=server.flags,
+            cause=cause,
+            calls=resident.calls,
+            resident_s=round(started - resident.loaded_at, 3),
+            duration_s=round(time.monotonic() - started, 3),
         )
-        errors: deque[str] = deque(maxlen=3)
-        relay = asyncio.create_task(_relay(process, errors))
-        self._resources.callback(relay.cancel)
-
-        # A socket's path is limited to 108 bytes, and a home's is not.
-        folder = os.open(self._run, os.O_PATH)
-        self._resources.callback(os.close, folder)
-        transport = httpx.AsyncHTTPTransport(uds=f"/proc/self/fd/{folder}/{_SOCKET}", verify=False)
-        http = await self._resources.enter_async_context(
-            httpx.AsyncClient(transport=transport, base_url="http://local/v1", timeout=TIMEOUT)
-        )
-        deadline = time.monotonic() + LOAD_TIMEOUT_S
-        while not relay.done() and time.monotonic() < deadline:
-            with suppress(httpx.TransportError):
-                await http.get("models")
-                return _Server(model, process, http)
-            await asyncio.sleep(0.05)
-        problem = "; ".join(errors) or "its server did not start"
-        raise Unavailable(f"cannot load {file}: {problem}; see `rung logs worker`")
+        logger.info("unloaded %s: %s", event.model, cause)
+        with suppress(TimeoutError):  # Memory must come free also while the log is away.
+            await asyncio.wait_for(self._log.add(host_subject(self._host), event), RECORD_TIMEOUT_S)
 
 
-async def _relay(process: Process, errors: deque[str]) -> None:
-    async for line in lines_of(process.stdout):
-        logger.info("%s", line)
-        if "error" in line.lower():
-            errors.append(line[:300])
-
-
-def _cores() -> int:
-    return psutil.cpu_count(logical=False) or 1
+def _loaded(job: Job, resident: _Resident) -> ModelLoaded:
+    server, recipe = resident.server, resident.server.recipe
+    return ModelLoaded(
+        task_id=job.task_id,
+        role=job.request.need.role,
+        model=recipe.model.name,
+        key=job.request.need.model,
+        file=str(recipe.file),
+        sha256=recipe.facts.sha256,
+        host=job.host,
+        worker=job.worker,
+        server=server.engine.name,
+        flags=server.flags,
+        context_length=recipe.model.context_length,
+        threads=server.tuning.threads,
+        slots=server.layout.slots,
+        ram_mb=server.layout.ram_mb,
+        vram_mb=server.layout.vram_mb,
+        notes=server.notes,
+        duration_s=resident.load_s,
+    )

@@ -1,9 +1,9 @@
 """Find a model's GGUF file, or have a child process fetch it once."""
 
 import os
+import re
 import time
-from asyncio.subprocess import PIPE
-from collections.abc import Awaitable, Callable
+from asyncio.subprocess import DEVNULL, PIPE
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,18 @@ import msgspec
 from ...events.live import Activity
 from ...events.pinned import Model
 from ...schemas.errors import Unavailable
+from ..parts.jobs import Show
 from ..parts.processes import child, lines_of, python_module
+
+SPLIT = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)")
+
+
+def parts_of(file: Path) -> list[Path]:
+    """The file, or all parts of a split one."""
+    if not (split := SPLIT.search(file.name)):
+        return [file]
+    numbers = range(1, int(split[2]) + 1)
+    return [file.with_name(SPLIT.sub(f"-{n:05}-of-{split[2]}", file.name)) for n in numbers]
 
 
 def cached_path(model: Model, models: Path) -> Path:
@@ -21,17 +32,24 @@ def cached_path(model: Model, models: Path) -> Path:
     return models / str(model.repo).replace("/", "--") / name
 
 
-async def model_file(
-    model: Model, models: Path, show: Callable[[Activity], Awaitable[None]]
-) -> Path:
+def is_here(model: Model, models: Path) -> bool:
+    return (Path(model.path) if model.path else cached_path(model, models)).is_file()
+
+
+def files_of(model: Model) -> list[Model]:
+    """The model, and its draft if it has one."""
+    return [*filter(None, [model, model.acceleration and model.acceleration.draft])]
+
+
+async def model_file(model: Model, models: Path, show: Show) -> Path:
     if model.path:
-        return Path(model.path)
+        return parts_of(Path(model.path))[0]
     target = cached_path(model, models)
     if not target.exists():
         request = msgspec.json.encode(model).decode()
         command = python_module(f"{__package__}.hub", request, str(target))
         last = Activity("its process was killed")
-        async with child(command, stdout=PIPE) as process:
+        async with child(command, stdout=PIPE, stderr=DEVNULL) as process:
             async for line in lines_of(process.stdout):
                 await show(last := msgspec.json.decode(line, type=Activity))
             if await process.wait():

@@ -26,6 +26,7 @@ from ...schemas.reading import parse_json
 from ...schemas.registry import Registry
 from ..parts.batches import tasks_of_batch
 from ..parts.bookmarks import Bookmark
+from ..parts.learning.experience import Experience
 from ..parts.limits import Limits
 from .pinning import pin
 from .requests import Requests
@@ -55,12 +56,14 @@ class Intake:
         bookmark: Path,
         registry: Callable[[], Registry],
         check_room: Callable[[], object],
+        experience: Experience,
     ) -> None:
         self._log = log
         self._inbox = inbox
         self._bookmark = Bookmark(inbox, bookmark, type(None))
         self._registry = registry
         self._check_room = check_room
+        self._experience = experience
         self._limits = Limits(log)
         self._requests: Requests | None = None
 
@@ -187,7 +190,9 @@ class Intake:
         logger.info("rejected: %s", reason, extra={"task_id": task_id})
 
     def _requests_of(self, letter: Letter) -> Requests:
-        self._requests = Requests(self._log, letter.client, self._registry, self._requests)
+        self._requests = Requests(
+            self._log, letter.client, self._registry, self._experience, self._requests
+        )
         return self._requests
 
     async def _follow_limits(self, requests: Requests, letter: Letter) -> None:

@@ -1,27 +1,30 @@
 """From the registry to the rungs that each step may climb."""
 
 import re
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from ...events import pinned
 from ...events.base import Need
 from ...schemas.documents import Task
 from ...schemas.errors import BadInput
-from ...schemas.paths import typed_path
 from ...schemas.registry import Registry, Role, Rung
 from ...schemas.routing import Condition, Fact
 from ...schemas.task_ir import TaskIR
+from ..parts.learning.experience import Tallies
+from ..parts.learning.odds import Arm, estimates
 from ..parts.machine import is_loopback
+from . import guesses
+from .models import key_of, pin_model
 
-# Below this size, a fresh sample fixes more than a look at the gate's output does.
-REPAIRS_FROM_BILLIONS = 3
+# Further samples of one prompt bring little more speed.
+LOCAL_SAMPLES = 4
 
 _TIERS_CHEAPEST_FIRST = "CAB"
 _DERIVED_ATTEMPTS = {"C": 4, "A": 2, "B": 2}
 _NOT_FOR_CODE = re.compile(r"draft|vision|summar|ingest|toolrunner", re.IGNORECASE)
 _NAMES = {"frontdoor": "front_?door", "ingest": "ingest|summar"}
-_SIZE = re.compile(r"(?<![a-z\d.])(\d+x)?(\d+(?:\.\d+)?)([bm])(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Ladders:
     registry: Registry
     task: Task
     machine: str
+    experience: Tallies = field(default_factory=dict)
 
     def for_step(self, actor: str | None, usual: str | None = None) -> list[pinned.Rung]:
         """`usual` is the kind of role to start on if nothing else says where."""
@@ -43,7 +47,18 @@ class Ladders:
             rungs = [Rung(role=start), *rungs]
         if not rungs:
             raise BadInput("registry: no role can take this task; give the registry a `ladder`")
-        return [self._pin_rung(rung, is_top=rung is rungs[-1]) for rung in rungs]
+        ladder = [self._pin_rung(rung, is_top=rung is rungs[-1]) for rung in rungs]
+        if not self.registry.learns:
+            return ladder
+        expected = self._estimates(rungs)
+        return [
+            replace(
+                rung,
+                estimates={arm.kind: it for arm, it in expected.items() if arm.role == rung.role},
+                asked_for=bool(start) and rung is ladder[0],
+            )
+            for rung in ladder
+        ]
 
     def has(self, kind: str) -> bool:
         return bool(self._playing(kind))
@@ -68,25 +83,45 @@ class Ladders:
 
     def pin_role(self, name: str) -> pinned.Role:
         role, defaults = self.registry.roles[name], self.registry.runtime_defaults
+        stated = (role.temperature, role.acceleration.temperature)
         return pinned.Role(
             model=(model := pin_model(self.registry, name)),
             need=self._need(name, model),
-            temperature=defaults.temperature if role.temperature is None else role.temperature,
+            temperature=next(it for it in (*stated, defaults.temperature) if it is not None),
             # Larger models may reason first. Small ones that go on and on are stuck in a loop.
-            spare_tokens=512 if _is_small(role) else 4096,
+            spare_tokens=512 if guesses.is_small(role) else 4096,
             max_tokens=role.max_tokens,
             edit_format=role.edit_format,
         )
 
+    def _estimates(self, rungs: list[Rung]) -> dict[Arm, pinned.Estimate]:
+        """A rung that states its `retry` leaves no choice between the kinds of try."""
+        roles, guessed = [self.registry.roles[rung.role] for rung in rungs], {}
+        for rung, role, guess in zip(rungs, roles, guesses.of_samples(roles), strict=True):
+            guessed.setdefault(Arm(rung.role, "sample"), guess)
+            if not rung.retry:
+                guessed.setdefault(Arm(rung.role, "repair"), guesses.of_a_repair(role, guess))
+        tallies = {
+            Arm(role, kind): tally
+            for role in {rung.role for rung in rungs} & self.experience.keys()
+            for kind, tally in self.experience[role].get(self.identity(role), {}).items()
+        }
+        return estimates(guessed, tallies)
+
+    def identity(self, role: str) -> str:
+        model = self.registry.roles[role].model
+        has_source = model.path or model.repo or model.url
+        return pin_model(self.registry, role).identity if has_source else ""
+
     def _need(self, role: str, model: pinned.Model) -> Need:
         if not model.url:
-            return Need("local", model.path or str(model.repo), role)
+            return Need("local", model.path or str(model.repo), role, model=key_of(model))
         machine = self.machine if is_loopback(model.url) else ""
         return Need("url", model.url, role, api_key_env=model.api_key_env or "", machine=machine)
 
     def _whole(self) -> list[Rung]:
         return self.registry.ladder or [
-            Rung(role=name, attempts=_DERIVED_ATTEMPTS[tier])
+            Rung(role=name, attempts=guesses.attempts_for(role, _DERIVED_ATTEMPTS[tier]))
             for tier in _TIERS_CHEAPEST_FIRST
             for name, role in self.registry.roles.items()
             if role.tier == tier and not self._is_special(name)
@@ -142,46 +177,10 @@ class Ladders:
         return pinned.Rung(
             role=rung.role,
             attempts=min(rung.attempts, 2) if impatient and not is_top else rung.attempts,
-            samples=rung.samples or _slots(role),
-            retry=rung.retry or ("sample" if _is_small(role) else "alternate"),
+            samples=rung.samples or role.slots or (1 if role.model.url else LOCAL_SAMPLES),
+            gradual=not (rung.samples or role.model.url),
+            retry=rung.retry or ("sample" if guesses.is_small(role) else "alternate"),
         )
-
-
-def pin_model(registry: Registry, name: str) -> pinned.Model:
-    role, defaults = registry.roles[name], registry.runtime_defaults
-    model = role.model
-    if not (model.path or model.repo or model.url):
-        problem = f"registry: roles.{name}.model: {model.name!r} is only a name"
-        raise BadInput(problem, fix="add a `path`, a `repo` or a `url`")
-    path, mmproj_path = (
-        file and str(Path(defaults.model_base_path, typed_path(file)))
-        for file in (model.path, model.mmproj_path)
-    )
-    return pinned.Model(
-        name=model.name or model.repo or (Path(path).stem if path else name),
-        context_length=model.context_length or defaults.context_length,
-        url=model.url,
-        api_key_env=model.api_key_env,
-        path=path,
-        repo=model.repo,
-        filename=model.filename,
-        quant=(model.quant or role.quant or defaults.quantization) if model.repo else None,
-        mmproj_path=mmproj_path,
-        threads=defaults.threads,
-    )
-
-
-def _slots(role: Role) -> int:
-    """Local models share the cores, and their server takes one call at a time."""
-    return role.slots if role.model.url else 1
-
-
-def _is_small(role: Role) -> bool:
-    model = role.model
-    size = _SIZE.search(model.name or model.repo or Path(model.path or "").name)
-    if not size or size[1]:
-        return False
-    return float(size[2]) / (1000 if size[3].lower() == "m" else 1) < REPAIRS_FROM_BILLIONS
 
 
 def _facts(task: Task) -> dict[str, Fact]:

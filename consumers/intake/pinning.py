@@ -12,6 +12,7 @@ from ...schemas.errors import BadInput
 from ...schemas.fields import suggest
 from ...schemas.task_ir import TaskIR
 from ..parts.edits.texts import is_binary
+from ..parts.learning.experience import Tallies
 from ..parts.plans import Course
 from ..parts.projects.architecture import rules_for
 from ..parts.projects.protection import why_unwritable
@@ -36,6 +37,7 @@ class Request:
     project: Project
     approved: list[str]
     client: str
+    experience: Tallies
 
 
 async def pin(task_id: str, key: str | None, request: Request) -> TaskSubmitted:
@@ -44,7 +46,7 @@ async def pin(task_id: str, key: str | None, request: Request) -> TaskSubmitted:
     if checkout.proposal is None:
         if not project.registry:
             raise BadInput("checkout.setup: it has no registry")
-        ladders = Ladders(project.registry, task, project.setup.machine)
+        ladders = Ladders(project.registry, task, project.setup.machine, request.experience)
         inputs = await inputs_of(task, project.tree, checkout.inputs)
         planner = Planner(task, checkout, project.tree, inputs, ladders)
         course = await planner.course()

@@ -17,6 +17,7 @@ from ...schemas.errors import BadInput
 from ...schemas.fields import inside_repository
 from ...schemas.registry import Registry
 from ..parts.environments import probe
+from ..parts.learning.experience import Experience, Tallies
 from ..parts.setups import Checkout, Setup, Setups, content_key
 from ..parts.snapshots.store import File, store, text_files
 from ..parts.snapshots.tree import Tree
@@ -37,11 +38,14 @@ class Requests:
         log: Log,
         client: str,
         registry: Callable[[], Registry],
+        experience: Experience | None = None,
         earlier: "Requests | None" = None,
     ) -> None:
         self._log = log
         self._client = client
         self._registry = registry
+        self._experience = experience
+        self._tallies: Tallies | None = None
         self._own_setup: Setup | None = None
         # The home's, once a task without a set-up has needed it.
         self.own_registry: Registry | None = None
@@ -75,9 +79,11 @@ class Requests:
                 )
         except ValueError as error:
             raise BadInput(f"checkout: {error}") from None
-        return Request(
-            task, checkout, self._projects[snapshot, checkout.setup], approved, self._client
-        )
+        project = self._projects[snapshot, checkout.setup]
+        learns = project.registry and project.registry.learns
+        if learns and self._experience and self._tallies is None:
+            self._tallies = await self._experience.so_far()
+        return Request(task, checkout, project, approved, self._client, self._tallies or {})
 
     async def expand(
         self, lines: Sequence[tuple[int, Letter]]

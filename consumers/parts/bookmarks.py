@@ -19,6 +19,15 @@ State = TypeVar("State")
 _DECODER = msgspec.json.Decoder(tuple[Position, msgspec.Raw])
 
 
+def read_bookmark(path: Path, kind: type[State]) -> tuple[Position, State] | None:
+    """Nothing if the file is missing or unreadable."""
+    try:
+        position, raw = _DECODER.decode(path.read_bytes())
+        return position, msgspec.json.decode(raw, type=kind)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
 class Bookmark(Generic[State]):
     def __init__(
         self, source: Source[Any], path: Path, kind: type[State], save_every_s: float = SAVE_EVERY_S
@@ -31,12 +40,7 @@ class Bookmark(Generic[State]):
         self._saved_at = time.monotonic()
 
     def read(self) -> tuple[Position, State] | None:
-        """Nothing if the file is missing or unreadable."""
-        try:
-            position, raw = _DECODER.decode(self._path.read_bytes())
-            return position, msgspec.json.decode(raw, type=self._kind)
-        except (OSError, msgspec.DecodeError):
-            return None
+        return read_bookmark(self._path, self._kind)
 
     async def load(self) -> tuple[Position, State] | None:
         """As `read`, and nothing if it is about another log."""

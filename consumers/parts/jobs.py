@@ -1,5 +1,6 @@
 """One piece of assigned work, with the history of the task that owns it."""
 
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 
 from msgspec import structs
@@ -11,6 +12,8 @@ from ...events.envelope import Record
 from ...events.log import Log
 from ...events.scheduling import Assignment
 from ...events.task import TaskSubmitted
+
+Show = Callable[[live.Activity], Awaitable[None]]
 
 
 def is_settled(records: list[Record], work_id: str) -> bool:
@@ -35,6 +38,7 @@ class Job:
         self.log = log
         self.work_id = assignment.work_id
         self.task_id = assignment.task_id
+        self.worker = assignment.worker
         self.host = host
         self._history = history
         self._lease = lease

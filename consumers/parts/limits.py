@@ -20,7 +20,7 @@ class Limits:
     ) -> None:
         """Of the clients that the registry does not name, only `clients` lose their quotas."""
         roles = {
-            name: RoleLimits(role.slots, _quotas(role.quotas), role.give_up_after_s)
+            name: RoleLimits(role.slots or 1, _quotas(role.quotas), role.give_up_after_s)
             for name, role in registry.roles.items()
         }
         quotas = {

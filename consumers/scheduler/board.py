@@ -1,5 +1,9 @@
 """All that the scheduler knows from the log: open work, hosts, limits and their use."""
 
+import heapq
+from collections.abc import Generator
+from contextlib import closing
+
 from msgspec import Struct, field
 
 from ...events.base import Need
@@ -11,8 +15,8 @@ from ...events.scheduling import (
 from .breaker import Breaker
 from .ledger import Ledger
 
-# The sequences of the task and of the request, so that the oldest task ends first, and the id.
-Place = tuple[int, int, str]
+# The wave, the sequences of the task and of the request, and the id: cheap and old go first.
+Place = tuple[int, int, int, str]
 
 
 class Share(Struct, frozen=True, array_like=True, gc=False):
@@ -33,6 +37,8 @@ class Owner(Struct, array_like=True, gc=False):
     seq: int
     share: Share
     batch_ids: tuple[str, ...] = ()
+    # The key of the need of its last call.
+    calling: str = ""
 
 
 class Work(Struct, array_like=True, gc=False):
@@ -48,6 +54,10 @@ class Work(Struct, array_like=True, gc=False):
     # How often it was lost with a worker, and failed on a server that was well until then.
     losses: int = 0
     failures: int = 0
+
+    @property
+    def wave(self) -> int:
+        return self.place[0]
 
 
 class Lease(Struct, array_like=True, gc=False):
@@ -82,11 +92,21 @@ class Batch(Struct, omit_defaults=True):
     deadline: float | None = None
     max_tokens: int | None = None
     tokens: int = 0
+    # What its calls have needed, by their keys.
+    needs: dict[str, Need] = {}
+    # The tasks that have asked for nothing since their work last moved: its wave, and the time.
+    moving: dict[str, tuple[int, float]] = {}
 
 
 class Host(Struct):
     joined: HostJoined
     left_at: float | None = None
+    # The local model that has its cores, since when, and when it last served someone who waits.
+    model: str = ""
+    turn_at: float = 0
+    interactive_at: float = 0
+    # Those of each model that it has loaded.
+    slots: dict[str, int] = {}
 
 
 class Board(Struct):
@@ -114,6 +134,25 @@ class Board(Struct):
 
     def lane_of(self, work: Work) -> Lane:
         return self.queues[work.need].lanes[work.share]
+
+    def first_waiting(self, lane: Lane) -> str | None:
+        with closing(self.waiting(lane)) as waiting:
+            return next(waiting, None)
+
+    def waiting(self, lane: Lane) -> Generator[str]:
+        """Look without taking: work stops waiting only once its assignment is in the log."""
+        seen: set[Place] = set()
+        try:
+            while lane.heap:
+                *_, work_id = place = heapq.heappop(lane.heap)
+                work = self.work.get(work_id)
+                is_here = work and work.place == place and self.lane_of(work) is lane
+                if is_here and work_id not in self.leases and place not in seen:
+                    seen.add(place)
+                    yield work_id
+        finally:
+            for place in seen:
+                heapq.heappush(lane.heap, place)
 
     def quotas(self, account: str) -> list[Quota]:
         kind, _, name = account.partition(" ")

@@ -27,7 +27,7 @@ from . import explain
 from .board import Board
 from .decide import Word, decide
 from .evolve import evolve
-from .placing import PRESENT_S, Sight
+from .sight import PRESENT_S, Sight
 
 logger = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from datetime import UTC, datetime
 from ...events.batches import BatchFinished
 from ...events.hosts import HostJoined
 from ...events.scheduling import Assignment, LeasesExpired, WorkAssigned, WorkRefused
-from .board import Board, Lane, Place, Queue, seat_of
-from .placing import GiveUp, Round, Sight, Wait, overdue
+from .board import Board, Lane, Queue, seat_of
+from .placing import GiveUp, Round, overdue
+from .sight import Sight, Wait
+from .turns import AGEING_S
 
 MAX_PER_EVENT = 200
-# Batches that have had no turn for this long go ahead of interactive work, for one turn.
-AGEING_S = 120
 
 Word = WorkAssigned | LeasesExpired | WorkRefused | BatchFinished
 
@@ -70,7 +70,7 @@ def _verdicts(board: Board, sight: Sight) -> Generator[tuple[str, HostJoined | G
         )
 
     with ExitStack() as looks:
-        waiting = [looks.enter_context(closing(_waiting(board, lane))) for _, lane in lanes]
+        waiting = [looks.enter_context(closing(board.waiting(lane))) for _, lane in lanes]
         order = sorted(map(key, range(len(lanes))))
         while order:
             index = (first := heapq.heappop(order))[-1]
@@ -94,27 +94,6 @@ def _due_at(queue: Queue, lane: Lane, served_at: float | None) -> float:
     if lane.share.interactive:
         return served_at or lane.served_at
     return (served_at or queue.served_at) + AGEING_S
-
-
-def first_waiting(board: Board, lane: Lane) -> str | None:
-    with closing(_waiting(board, lane)) as waiting:
-        return next(waiting, None)
-
-
-def _waiting(board: Board, lane: Lane) -> Generator[str]:
-    """Look without taking: work stops waiting only once its assignment is in the log."""
-    seen: set[Place] = set()
-    try:
-        while lane.heap:
-            *_, work_id = place = heapq.heappop(lane.heap)
-            work = board.work.get(work_id)
-            is_here = work and work.place == place and board.lane_of(work) is lane
-            if is_here and work_id not in board.leases and place not in seen:
-                seen.add(place)
-                yield work_id
-    finally:
-        for place in seen:
-            heapq.heappush(lane.heap, place)
 
 
 def _assignment(board: Board, work_id: str, host: HostJoined) -> Assignment:

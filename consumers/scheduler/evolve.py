@@ -13,6 +13,7 @@ from ...events.batches import (
 from ...events.envelope import Record
 from ...events.hosts import HostDrained, HostJoined, HostLeft
 from ...events.log import SCHEDULER_SUBJECT, batch_subject
+from ...events.models import ModelLoaded
 from ...events.scheduling import (
     LeasesExpired,
     LimitsSet,
@@ -23,6 +24,7 @@ from ...events.task import TaskEnded, TaskSubmitted
 from .board import Batch, Board, Host, Lane, Lease, Owner, Queue, Share, Work, seat_of
 from .breaker import Breaker
 from .ledger import Use, accounts_of
+from .turns import LOADS_IN_A_TURN
 
 HOSTS_KEPT_S = 7 * 86_400
 
@@ -44,6 +46,7 @@ def evolve(board: Board, record: Record) -> None:
             if isinstance(event, TaskEnded) and (owner := board.tasks.pop(event.task_id, None)):
                 for batch_id in owner.batch_ids:
                     _count(board, batch_id, -1)
+                    board.batches[batch_id].moving.pop(event.task_id, None)
         case WorkAssigned():
             _lease(board, event, record.seq)
         case LeasesExpired():
@@ -59,6 +62,9 @@ def evolve(board: Board, record: Record) -> None:
             _steer(board, event)
         case HostJoined() | HostLeft() | HostDrained():
             _note_host(board, event, record.time.timestamp())
+        case ModelLoaded() if host := board.hosts.get(seat_of(event.worker)):
+            host.slots[event.key] = event.slots
+            host.turn_at = record.time.timestamp() + LOADS_IN_A_TURN * event.duration_s
         case LimitsSet():
             board.roles |= event.roles
             board.clients |= event.clients
@@ -66,7 +72,11 @@ def evolve(board: Board, record: Record) -> None:
 
 def _open(board: Board, request: WorkRequest, record: Record) -> None:
     owner, at, need = board.tasks[request.task_id], record.time.timestamp(), request.need
-    place = (owner.seq, record.seq, request.work_id)
+    place = (request.wave if owner.share.batch_id else 0, owner.seq, record.seq, request.work_id)
+    owner.calling = need.key if need.role else owner.calling
+    if batch := board.batches.get(owner.share.batch_id):
+        batch.moving.pop(request.task_id, None)
+        batch.needs |= {need.key: need} if need.role else {}
     work = Work(request.task_id, need.key, owner.share.key, request.tokens, place, at)
     board.work[request.work_id] = work
     _enter_lane(board, work, need, owner.share)
@@ -104,6 +114,15 @@ def _serve(board: Board, work: Work, at: float) -> None:
     lane.served_at = max(at, lane.served_at) + 1e-6
     if not lane.share.interactive:
         board.queues[work.need].served_at = at
+    if batch := board.batches.get(lane.share.batch_id):
+        batch.moving[work.task_id] = work.wave, at
+
+
+def _use_the_cores(board: Board, work: Work, worker: str, at: float) -> None:
+    if (model := board.queues[work.need].need.model) and (host := board.hosts.get(seat_of(worker))):
+        if model != host.model:
+            host.model, host.turn_at = model, at
+        host.interactive_at = at if board.lane_of(work).share.interactive else host.interactive_at
 
 
 def _lease(board: Board, event: WorkAssigned, seq: int) -> None:
@@ -116,6 +135,7 @@ def _lease(board: Board, event: WorkAssigned, seq: int) -> None:
             work.leased_at[seq] = at
             _spend(board, work, given.tokens)
             _serve(board, work, at)
+            _use_the_cores(board, work, given.worker, at)
 
 
 def _settle(board: Board, result: WorkResult, record: Record) -> None:
@@ -130,6 +150,7 @@ def _settle(board: Board, result: WorkResult, record: Record) -> None:
         _spend(board, work, tokens - work.tokens)
     if lease and lease.seq == result.lease:
         _serve(board, work, at)
+        _use_the_cores(board, work, lease.worker, at)
         if isinstance(result, WorkDeferred):
             _defer(board, result, lease, record)
         else:
@@ -150,7 +171,7 @@ def _defer(board: Board, deferral: WorkDeferred, lease: Lease, record: Record) -
         url = board.queues[work.need].need.place
         board.throttled[url] = max(at + deferral.retry_after_s, board.throttled.get(url, 0))
     if not deferral.throttled:  # The fault may lie in this call, so the next try is another's.
-        work.place = (record.seq, record.seq, deferral.work_id)
+        work.place = (work.wave, record.seq, record.seq, deferral.work_id)
     _requeue(board, deferral.work_id)
 
 
@@ -206,6 +227,7 @@ def _steer(
             batch.max_tokens = event.max_tokens
         case BatchFinished():
             board.finished.discard(event.batch_id)
+            batch.needs = {}
 
 
 def _note_host(board: Board, event: HostJoined | HostLeft | HostDrained, at: float) -> None:

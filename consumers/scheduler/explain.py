@@ -8,9 +8,9 @@ from msgspec import structs
 
 from ...events.hosts import HostJoined
 from .board import Board, Host, Work, seat_of
-from .decide import first_waiting
 from .ledger import window_end
-from .placing import GiveUp, Round, Sight, Wait
+from .placing import GiveUp, Round
+from .sight import Sight, Wait
 
 Row = dict[str, Any]
 
@@ -57,7 +57,7 @@ def _lanes(board: Board, sight: Sight) -> list[Row]:
     running = Counter((board.work[id].need, board.work[id].share) for id in board.leases)
     for need, queue in board.queues.items():
         for key, lane in queue.lanes.items():
-            first = first_waiting(board, lane)
+            first = board.first_waiting(lane)
             leased = (id for id in board.leases if board.lane_of(board.work[id]) is lane)
             work_id = first or next(leased)
             counts = {"waiting": lane.open - running[need, key], "running": running[need, key]}
@@ -99,7 +99,7 @@ def _standing(board: Board, sight: Sight, work_id: str) -> Row:
 def _ahead(board: Board, work: Work) -> int:
     """In its own lane. Other lanes take turns with that."""
     earlier = {place for place in board.lane_of(work).heap if place < work.place}
-    return sum(id in board.work and id not in board.leases for _, _, id in earlier)
+    return sum(id in board.work and id not in board.leases for *_, id in earlier)
 
 
 def _host(board: Board, sight: Sight, host: Host) -> Row:

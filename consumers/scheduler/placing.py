@@ -1,18 +1,17 @@
 """Where one piece of work goes now, what it waits for, or why it is given up. This is pure."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 from ...events.base import Need
 from ...events.hosts import HostJoined
-from ...events.live import Answer
 from ...events.scheduling import Quota, Refusal, RoleLimits
 from .board import Board, Share, Work, seat_of
 from .ledger import Use, accounts_of, window_end
+from .sight import Sight, Wait
+from .turns import Turns
 
-# A worker that has been silent for this long gets nothing new.
-PRESENT_S = 3
 # How long work waits for a server that is down or a host that is gone.
 PATIENCE_S = 600
 INTERACTIVE_PATIENCE_S = 10
@@ -21,27 +20,6 @@ INTERACTIVE_HOST_PATIENCE_S = 60
 LOSSES_TO_ISOLATE = 2
 LOSSES_TO_QUARANTINE = 4
 MAX_FAILURES = 5
-
-
-@dataclass(frozen=True)
-class Sight:
-    """What the scheduler knows besides the log. Both tables are by worker."""
-
-    now: float
-    silent_s: dict[str, float]
-    answers: dict[str, dict[str, Answer]]
-    lease_s: float
-
-    def is_present(self, worker: str) -> bool:
-        return worker in self.answers and self.silent_s[worker] < min(PRESENT_S, self.lease_s)
-
-
-class Wait(NamedTuple):
-    """`on` is one word. `until` is the time at which the wait ends, if that is known."""
-
-    on: str
-    reason: str
-    until: float | None = None
 
 
 class GiveUp(NamedTuple):
@@ -66,6 +44,7 @@ class Round:
         self._awaited: set[tuple[str, Quota]] = set()
         self._reserved: dict[str, Use] = defaultdict(Use)
         self._batch_tokens: Counter[str] = Counter()
+        self._turns = Turns(board, sight)
         for work_id, lease in board.leases.items():
             self._hold(board.work[work_id], lease.worker)
 
@@ -149,6 +128,9 @@ class Round:
         working = self._reaching_the_server(working, work, need, share)
         if not isinstance(working, list):
             return working
+        working = self._turns.open_to(work, working)
+        if isinstance(working, Wait):
+            return working
         chosen = self._with_room(working, work, need)
         if need.kind != "url":
             return chosen
@@ -166,7 +148,7 @@ class Round:
             worker = host.joined.worker
             if self._sight.is_present(worker) and not host.left_at:
                 answer = self._sight.answers[worker].get(work.need)
-                if not answer or answer.seq < work.place[1]:
+                if not answer or answer.seq < work.place[2]:
                     return Wait("answer", f"{host.joined.name} has not said yet if it can do it")
                 lacks.append(f"{host.joined.name}: {answer.lack}")
             elif self._sight.silent_s[worker] < patience_s:
@@ -202,8 +184,9 @@ class Round:
         def load(host: HostJoined) -> int:
             return sum(self._held[host.worker, kind] for kind in host.slots)
 
-        def room(host: HostJoined) -> int:
-            return host.slots.get(need.kind, 0) - self._held[host.worker, need.kind]
+        def room(host: HostJoined) -> float:
+            slots = self._board.hosts[host.seat].slots.get(need.model, 1) if need.model else inf
+            return min(slots, host.slots.get(need.kind, 0)) - self._held[host.worker, need.kind]
 
         usable = [host for host in hosts if host.worker not in self._set_aside]
         if usable and work.losses >= LOSSES_TO_ISOLATE:
@@ -214,8 +197,13 @@ class Round:
         free = [host for host in usable if room(host) > 0]
         if not free:
             return Wait("slot", f"every slot on {_names(hosts)} is busy")
-        # A model goes where there is a GPU, and a check where it leaves one undisturbed.
-        return max(free, key=lambda h: (bool(h.gpus) == (need.kind == "local"), room(h), h.seat))
+
+        def merit(host: HostJoined) -> tuple[bool, bool, float, str]:
+            """A model goes where there is a GPU, and a check where it leaves one undisturbed."""
+            has_it = bool(need.model) and self._board.hosts[host.seat].model == need.model
+            return bool(host.gpus) == (need.kind == "local"), has_it, room(host), host.seat
+
+        return max(free, key=merit)
 
     def _patience_s(self, need: Need, hurried_s: float) -> float:
         stated_s = self._board.roles.get(need.role, RoleLimits()).give_up_after_s

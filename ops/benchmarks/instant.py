@@ -6,9 +6,12 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from ...consumers.inference.calls import Calls
-from ...consumers.inference.chat import Chat, Reply
+from ...consumers.inference.lines import Line
+from ...consumers.inference.stream import Reply
 from ...consumers.parts.jobs import Job
 from ...consumers.parts.processes import run_until_terminated
+from ...consumers.parts.prompts.tokens import count_tokens
+from ...events.base import Spent
 from ...events.calls import StepDispatched
 from .. import telemetry
 from ..home import Home
@@ -16,18 +19,20 @@ from ..plan import Offer, read_plan
 from ..working import work
 
 
-class _InstantChat(Chat):
-    def __init__(self) -> None:
-        self.spent = "all"
+class _InstantLine:
+    spent: Spent = "all"
 
     async def complete(self, request: dict[str, Any]) -> Reply:
         return Reply("Done.", "stop", input_tokens=50, output_tokens=2)
 
+    async def count_tokens(self, text: str) -> int:
+        return count_tokens(text)
+
 
 class _InstantCalls(Calls):
     @asynccontextmanager
-    async def chat(self, job: Job, call: StepDispatched) -> AsyncIterator[Chat]:
-        yield _InstantChat()
+    async def line(self, job: Job, call: StepDispatched) -> AsyncIterator[Line]:
+        yield _InstantLine()
 
 
 if __name__ == "__main__":

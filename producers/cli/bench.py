@@ -1,5 +1,7 @@
 """The command that measures rung."""
 
+from pathlib import Path
+
 import click
 
 from .output import json_option, print_json, print_table, say
@@ -31,6 +33,69 @@ def overhead(tasks: int, rounds: int, as_json: bool) -> None:
     memory = figures["idle_memory_mb"]
     click.echo(f"\nThe idle stack takes {memory} MB, and an fsync takes {figures['fsync_ms']} ms.")
     return None
+
+
+@bench.command()
+@click.option(
+    "--tasks",
+    metavar="TASKS.jsonl",
+    type=click.Path(path_type=Path),
+    required=True,
+    help="A batch whose tasks name their files and tests.",
+)
+@click.option("--seeds", type=click.IntRange(1, 99), default=1, help="Runs of the last two arms.")
+@click.option("--seconds", type=click.FloatRange(1), help="Skip the baseline, and allow this long.")
+@click.option("--only", type=click.Choice(["sampling", "rung"]), help="One of the last two arms.")
+@click.option("--plot", type=click.Path(path_type=Path), help="The SVG file to draw into.")
+@json_option
+def patches(
+    tasks: Path,
+    seeds: int,
+    seconds: float | None,
+    only: str | None,
+    plot: Path | None,
+    as_json: bool,
+) -> None:
+    """Race rung against the largest model in a loop, and against plain sampling."""
+    from ...ops.home import Home
+    from ..racing.plot import svg_of
+    from ..racing.race import Race, summary_of
+    from .connected import home_registry
+    from .telling import Telling
+
+    race = Race.of(tasks, home_registry(), say)
+    plot = plot or Home.from_environment().folder("benchmarks") / "patches.svg"
+    plot.touch()  # So that a wrong path is found before the race, and not after it.
+    runs = race.run(seeds, seconds, [only] if only else ["sampling", "rung"], Telling())
+    plot.write_text(svg_of(runs, len(race.tasks)))
+    say(f"The plot is in {plot}")
+    figures = summary_of(runs, len(race.tasks))
+    if as_json:
+        return print_json(figures)
+    columns = ("model", "solved", "seconds", "tries", "baseline_count_at", "fail_hidden")
+    rows = [(arm, run) for arm in runs for run in figures[arm]["runs"]]
+    return print_table(
+        [{"arm": arm} | {c.replace("_", " "): run[c] for c in columns} for arm, run in rows]
+    )
+
+
+@bench.command()
+@click.argument("role", required=False)
+@click.option("--rounds", type=click.IntRange(1, 99), default=3, show_default=True)
+@json_option
+def tokens(role: str | None, rounds: int, as_json: bool) -> None:
+    """Time a local model through rung, beside its bare server and with speculation."""
+    from ..model_list import models_to_tune
+    from ..racing.tokens import measure
+    from .connected import home_registry
+    from .telling import Telling
+
+    registry = home_registry()
+    name = next(iter(models_to_tune([role] if role else [], registry)))
+    figures = measure(registry, name, rounds, Telling())
+    if as_json:
+        return print_json(figures)
+    return print_table([{"tokens a second": name} | row for name, row in figures.items()])
 
 
 COMMANDS = [bench]

@@ -34,6 +34,14 @@ def worker_options(command: Callable[..., None]) -> Callable[..., None]:
             multiple=True,
             help="An interpreter for the checks of projects with the same packages.",
         ),
+        click.option("--memory-gb", type=float, help="RAM for its models. By default, 80%."),
+        click.option("--idle-s", type=float, help="Unload a warm model after this long: 600."),
+        click.option(
+            "--load-timeout-s", type=float, help="Give up on a load after this long: 900."
+        ),
+        click.option(
+            "--recycle-after", type=int, help="Restart a model after so many calls: 5000."
+        ),
     ]
     for option in reversed(options):
         command = option(command)

@@ -4,6 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
+from ...consumers.inference.residency import Policy
 from ...ops.access import CLIENT_USER, Access
 from ...ops.home import Home
 from ...ops.plan import Offer
@@ -21,6 +24,9 @@ def offer_from(options: dict[str, Any]) -> Offer:
 def words_for(offer: Offer) -> list[str]:
     pairs = [("--name", offer.name), ("--slots", offer.slots), ("--only", offer.only)]
     pairs += [("--role", role) for role in offer.roles] + [("--python", p) for p in offer.pythons]
+    for name, usual in asdict(Policy()).items():
+        if (value := getattr(offer.residency, name)) != usual:
+            pairs.append((f"--{name.replace('_', '-')}", value))
     return [f"{option}={value}" for option, value in pairs if value]
 
 
@@ -33,3 +39,8 @@ def worker_address(given: str | None) -> str:
     if f"://{CLIENT_USER}" in address:
         raise BadInput("this address is a client's", fix="use that of `rung env --worker`")
     return address
+
+
+def address_as_a_worker() -> str:
+    """That of RUNG_NATS_URL on a worker's machine, and otherwise this home's own."""
+    return worker_address(None) if os.environ.get("RUNG_NATS_URL") else started().nats.worker

@@ -1,12 +1,10 @@
 """Show a task as it happens: a line for each event, and below them what is going on now."""
 
 import asyncio
-import time
 from contextlib import aclosing
 
 import msgspec
 from rich.console import Console, Group, RenderableType
-from rich.filesize import decimal
 from rich.live import Live
 from rich.padding import Padding
 from rich.progress_bar import ProgressBar
@@ -16,12 +14,12 @@ from rich.text import Text
 from ...consumers.dispatcher.state import Task, evolve
 from ...events import live
 from ..client import Client
-from .output import one_line, printable
+from .output import printable
 from .queue_output import held_up
 from .story import tell
+from .telling import Telling, described
 
 LINES_OF_A_REPLY = 8
-PLAIN_UPDATE_S = 2
 EXPLAIN_EVERY_S = 2
 
 
@@ -86,7 +84,7 @@ class _Terminal:
 
     def _render(self) -> RenderableType:
         activity = self._activity
-        self._spinner.text = Text(_describe(activity) if activity else self._waiting_for, "dim")
+        self._spinner.text = Text(described(activity) if activity else self._waiting_for, "dim")
         parts: list[RenderableType] = [self._spinner]
         if activity and activity.total:
             parts.append(ProgressBar(activity.total, activity.done, width=50))
@@ -102,7 +100,7 @@ class _Plain:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._unfinished: dict[str, str] = {}
-        self._doing, self._said_at = "", 0.0
+        self._tell = Telling(self._print)
 
     async def receive(self, news: live.Tokens | live.Activity) -> None:
         if isinstance(news, live.Tokens):
@@ -110,9 +108,8 @@ class _Plain:
             *lines, self._unfinished[news.work_id] = text.split("\n")
             for line in lines:
                 self._print(f"| {line}")
-        elif news.doing != self._doing or time.monotonic() - self._said_at > PLAIN_UPDATE_S:
-            self._doing, self._said_at = news.doing, time.monotonic()
-            self._print(_describe(news))
+        else:
+            await self._tell(news)
 
     def update(self, task: Task) -> None:
         for work_id in self._unfinished.keys() - task.open_work:
@@ -124,8 +121,3 @@ class _Plain:
 
     def _print(self, text: str) -> None:
         self._console.print(Text(" " * 12 + printable(text)))
-
-
-def _describe(activity: live.Activity) -> str:
-    share = f": {decimal(activity.done)} of {decimal(activity.total)}" if activity.total else ""
-    return one_line(activity.doing) + share

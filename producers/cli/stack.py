@@ -89,6 +89,7 @@ def doctor(as_json: bool) -> None:
         findings.append(finding)
         if not as_json:
             mark = click.style("ok  ", "green") if finding.ok else click.style("FAIL", "red")
+            mark = click.style("note", "yellow") if finding.is_warning else mark
             fix = f"\n{'':<20}fix: {finding.fix}" if finding.fix else ""
             click.echo(f"{mark}  " + printable(f"{finding.name:<13} {finding.detail}{fix}"))
     healthy = all(finding.ok for finding in findings)

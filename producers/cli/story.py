@@ -2,11 +2,12 @@
 
 from ...consumers.dispatcher.state import Task
 from ...events.base import Event
-from ...events.calls import LlmFailed, LlmResponded, ModelLoaded, StepDispatched
+from ...events.calls import LlmFailed, LlmResponded, StepDispatched
 from ...events.gates import GateFinished
+from ...events.models import ModelLoaded
 from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted
 from ...events.scheduling import WorkDeferred, WorkRefused
-from ...events.task import ReplyRefused, RungSkipped, StepFinished, TaskSubmitted
+from ...events.task import CandidateMade, ReplyRefused, RungSkipped, StepFinished, TaskSubmitted
 from .output import one_line
 
 # A line's text, and its style: a colour, `bold` or `dim`.
@@ -39,7 +40,8 @@ def tell(task: Task, event: Event) -> list[Line]:
         case StepDispatched():
             return _dispatched(task, event)
         case ModelLoaded():
-            return [_line("", f"loaded {event.model} in {event.duration_s:.1f} s", "dim")]
+            notes = [_line("", note, "yellow") for note in event.notes]
+            return [_line("", f"loaded {event.model} in {event.duration_s:.1f} s", "dim"), *notes]
         case LlmResponded():
             cost = f"{event.output_tokens} tokens in {event.duration_s:.1f} s"
             return [_line(_name(task, event.work_id), f"replied: {cost}", "dim")]
@@ -53,6 +55,9 @@ def tell(task: Task, event: Event) -> list[Line]:
             return [_line("", f"given up: {event.reason}", "red")]
         case ReplyRefused():
             return [_line(f"{event.step_id}.{event.attempt}", f"refused: {event.reason}", "red")]
+        case CandidateMade() if twin := task.steps[event.step_id].attempt(event.attempt).twin:
+            name = f"{event.step_id}.{event.attempt}"
+            return [_line(name, f"the same code as {event.step_id}.{twin.number}", "dim")]
         case RungSkipped():
             return [_line(event.step_id, f"skipped {event.reason}", "yellow")]
         case GateFinished():
@@ -71,10 +76,10 @@ def _dispatched(task: Task, call: StepDispatched) -> list[Line]:
     earlier = [attempt.call for attempt in task.steps[call.step_id].attempts[: call.attempt - 1]]
     lines: list[Line] = []
     if earlier and earlier[-1].rung != call.rung:
-        lines.append(
-            _line(call.step_id, f"climbing from {earlier[-1].role} to {call.role}", "yellow")
-        )
+        way = "climbing" if earlier[-1].rung < call.rung else "going back"
+        lines.append(_line(call.step_id, f"{way} from {earlier[-1].role} to {call.role}", "yellow"))
     how = f", to repair {call.step_id}.{call.repairs}" if call.repairs else ""
+    how += ", to learn how it does" if call.explores else ""
     dropped = ", with as much code as fits" if call.dropped else ""
     model = task.spec.roles[call.role].model.name
     asking = f"asking {call.role}{f' ({model})' * (model != call.role)}{how}{dropped}"

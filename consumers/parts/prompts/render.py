@@ -36,6 +36,10 @@ class Brief:
     # The attempt to repair, and what was wrong with it.
     reply: str = ""
     problem: str = ""
+    # How the reply begins, and the texts at which it ends. A lean opening says what is wanted.
+    opening: str = ""
+    stops: list[str] = field(default_factory=list)
+    is_lean: bool = False
 
     @property
     def size(self) -> int:
@@ -58,7 +62,7 @@ def messages_of(brief: Brief) -> list[Message]:
     messages = [system, Message("user", request, brief.images)]
     if brief.problem and brief.reply:
         messages += [Message("assistant", brief.reply), Message("user", _render("retry", brief))]
-    return messages
+    return [*messages, Message("assistant", brief.opening)] if brief.opening else messages
 
 
 def _fenced(text: str, path: str = "") -> str:

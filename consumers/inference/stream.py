@@ -1,0 +1,148 @@
+"""Put a reply together from what a server sends."""
+
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+import msgspec
+from msgspec import Struct
+
+from .endings import is_stuck
+
+MAX_STREAM_BYTES = 64 * 2**20
+MAX_REPLY_CHARACTERS = 2**20
+# A loop that ends by itself within this time is not worth breaking off.
+STUCK_S = 0.5
+
+
+class _Part(Struct):
+    content: str | None = None
+    reasoning_content: Any = None
+    reasoning: Any = None
+
+
+class _Choice(Struct):
+    delta: _Part | None = None
+    message: _Part | None = None
+    finish_reason: str | None = None
+
+
+class _Details(Struct):
+    cached_tokens: int | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens_details: _Details | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class _Chunk(Struct):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A count is None if the server gave none that can be true. The model wrote only `text`."""
+
+    text: str
+    finish_reason: str
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int = 0
+    opening: str = ""
+    closing: str = ""
+
+
+class Broken(Exception):
+    pass
+
+
+class Rejected(Exception):
+    pass
+
+
+@dataclass
+class Draft:
+    """A reply as far as it has come."""
+
+    prompt: str
+    text: str = ""
+    finish_reason: str | None = None
+    usage: _Usage = field(default_factory=_Usage)
+    is_done: bool = False
+    stuck_since: float | None = None
+
+    def add(self, chunk: _Chunk | None) -> bool:
+        """Says whether the model has written anything. Many servers greet before they read."""
+        if chunk is None:
+            self.finish_reason, self.is_done = self.finish_reason or "stop", True
+            return False
+        if chunk.error:
+            raise Broken(f"an error inside the reply: {chunk.error}")
+        self.usage, choice = chunk.usage or self.usage, (chunk.choices or [_Choice()])[0]
+        self.finish_reason = choice.finish_reason or self.finish_reason
+        part = choice.delta or choice.message or _Part()
+        self.text += part.content or ""
+        if len(self.text) > MAX_REPLY_CHARACTERS:
+            self.finish_reason, self.is_done = "length", True
+        return bool(part.content or part.reasoning_content or part.reasoning)
+
+    def end_if_stuck(self) -> None:
+        now = time.monotonic()
+        is_looping = not self.finish_reason and is_stuck(self.text, self.prompt)
+        self.stuck_since = (self.stuck_since or now) if is_looping else None
+        if self.stuck_since and now - self.stuck_since > STUCK_S:
+            self.finish_reason, self.is_done = "repetition", True
+
+    def reply(self) -> Reply:
+        if self.finish_reason is None or self.finish_reason == "error":
+            raise Broken("the reply broke off before its end")
+        counts = (self.usage.prompt_tokens, self.usage.completion_tokens)
+        read, written = (n if n and 0 < n < 2**31 else None for n in counts)
+        cached = (self.usage.prompt_tokens_details or _Details()).cached_tokens or 0
+        return Reply(
+            self.text, self.finish_reason[:100], read, written, max(min(cached, read or 0), 0)
+        )
+
+
+async def chunks_of(response: httpx.Response) -> AsyncIterator[_Chunk | None]:
+    """The parts of a reply, streamed or not, and None for a proper end."""
+    if "text/event-stream" not in response.headers.get("content-type", ""):
+        whole = _decode(b"\n".join([line async for line in _lines(response)]))
+        if not (whole.choices or whole.error):
+            raise Broken("the reply has no choices")
+        yield whole
+        yield None
+        return
+    async for line in _lines(response):
+        name, _, value = line.partition(b":")
+        if name == b"error":
+            yield _Chunk(error=value.decode(errors="replace"))
+        elif name == b"data" and value.strip():
+            yield None if value.strip() == b"[DONE]" else _decode(value)
+
+
+async def _lines(response: httpx.Response) -> AsyncIterator[bytes]:
+    # httpx's own `aiter_lines` also splits at U+2028, which JSON may hold unescaped.
+    rest, size = bytearray(), 0
+    async for data in response.aiter_bytes():
+        if (size := size + len(data)) > MAX_STREAM_BYTES:
+            raise Rejected(f"the reply is over {MAX_STREAM_BYTES // 2**20} MiB")
+        rest += data
+        if b"\n" in data:
+            *lines, rest = rest.split(b"\n")
+            for line in lines:
+                yield bytes(line)
+    yield bytes(rest)
+
+
+def _decode(data: bytes) -> _Chunk:
+    try:
+        return msgspec.json.decode(data, type=_Chunk)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Broken(f"not the OpenAI protocol: {error}") from None

@@ -1,0 +1,1 @@
+"""What stands behind `rung models`: find, add and tune models."""

@@ -1,0 +1,1 @@
+"""`rung bench patches` and `tokens`: rung against plainer ways of using the same models."""

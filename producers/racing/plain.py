@@ -1,0 +1,139 @@
+"""The two plain arms. They talk to a model's server themselves, and use only rung's gates."""
+
+import asyncio
+import itertools
+import os
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from ...consumers.inference.chat import TooLong
+from ...consumers.inference.lines import Line, LocalLine, RemoteLine
+from ...consumers.inference.remote import client_for
+from ...consumers.parts.edits.refusal import Refusal
+from ...consumers.parts.edits.replies import read_reply
+from ...consumers.parts.edits.routing import Scope
+from ...consumers.parts.edits.texts import plain
+from ...consumers.parts.prompts.fitting import fit
+from ...consumers.parts.prompts.render import Brief
+from ...consumers.parts.snapshots.tree import Tree
+from ...events.pinned import Role
+from ...ops.models.workshop import Workshop
+from ...schemas.task import ShortTask
+from .track import Track
+
+REPAIR_TURNS = 2
+SAMPLING_TEMPERATURE = 0.8
+END_OF_CODE = "\n```\n"
+
+
+@dataclass(frozen=True)
+class _Model:
+    role: Role
+    slots: int
+    line: Callable[[], Line]
+
+
+async def baseline(track: Track, role: Role, workshop: Workshop) -> None:
+    """One request at a time, greedy, and after a failure a look at what the gates said."""
+    async with _started(role, 1, workshop) as model:
+        for number in track.tasks:
+            reply = problem = ""
+            for _ in range(1 + REPAIR_TURNS):
+                reply = await _ask(track, model, number, 0, reply, problem)
+                if not (problem := await _judge(track, number, reply)):
+                    break
+
+
+async def sampling(track: Track, role: Role, slots: int | None, workshop: Workshop) -> None:
+    """Fresh samples on every slot, for each unsolved task in turn, until it is cancelled."""
+
+    async def draw() -> None:
+        for number in turns:
+            if len(track.run.patches) == len(track.tasks):
+                return
+            if number not in track.run.patches:
+                async with generating:
+                    reply = await _ask(track, model, number, SAMPLING_TEMPERATURE)
+                await _judge(track, number, reply)
+
+    turns = itertools.cycle(track.tasks)
+    async with _started(role, slots, workshop) as model, asyncio.TaskGroup() as group:
+        generating = asyncio.Semaphore(model.slots)
+        # No slot stands empty while the gates run.
+        for _ in range(model.slots + 2 * len(os.sched_getaffinity(0))):
+            group.create_task(draw())
+
+
+@asynccontextmanager
+async def _started(role: Role, slots: int | None, workshop: Workshop) -> AsyncIterator[_Model]:
+    """A local server gets the flags that a worker would give it, but no speculation."""
+
+    async def unseen(text: str) -> None:
+        pass
+
+    if role.model.url:
+        key, unsupported = os.environ.get(role.model.api_key_env or ""), set[str]()
+        async with client_for(role.model, key) as http:
+            yield _Model(role, slots or 1, lambda: RemoteLine(http, unseen, unsupported, None))
+        return
+    recipe = await workshop.prepare(role.model)
+    usual = recipe.tuning()
+    tuning = structs.replace(usual, slots=slots or usual.slots, speculation="none")
+    async with workshop.serving(recipe, tuning) as server:
+        yield _Model(role, server.layout.slots, lambda: LocalLine(server, unseen, is_shared=False))
+
+
+async def _ask(
+    track: Track, model: _Model, number: int, temperature: float, reply: str = "", problem: str = ""
+) -> str:
+    """The files and the task, as a person would put them. No reply is an empty one."""
+    task, role = track.tasks[number], model.role
+    code = await (await _tree(track, task)).read_all(task.files)
+    brief = Brief(task.objective, task.objective, "files", writes=task.files)
+    brief = replace(brief, code={path: plain(data) for path, data in code.items()})
+    window = role.model.context_length
+    prompt = fit(replace(brief, reply=reply, problem=problem), [], window * 3 // 4)
+    track.run.tries += 1
+    request = {
+        "model": role.model.name,
+        "messages": [{"role": m.role, "content": m.content} for m in prompt.messages],
+        "max_tokens": role.max_tokens or prompt.code_tokens + role.spare_tokens // 2,
+        "temperature": temperature,
+        "seed": 1_000_000 * track.seed + track.run.tries,
+    }
+    try:
+        answer = await model.line().complete(
+            request | {"stop": [END_OF_CODE]} if len(task.files) == 1 else request
+        )
+    except TooLong:
+        return ""
+    is_open = answer.finish_reason == "stop" and answer.text.count("```") % 2
+    return answer.text + END_OF_CODE * is_open
+
+
+async def _judge(track: Track, number: int, reply: str) -> str:
+    """What is wrong with a reply, if anything."""
+    task, blobs = track.tasks[number], track.client.log.blobs
+    tree = await _tree(track, task)
+    writable = {path: await tree.read(path) for path in task.files}
+    try:
+        files = read_reply(reply, Scope(writable, {}, tree.paths, task.objective))
+    except Refusal as refusal:
+        return str(refusal)
+    if not files:
+        return "The reply changes nothing."
+    edits = {path: await blobs.put(content) for path, content in files.items()}
+    check = await track.judge(task, edits)
+    assert check.ending and check.together
+    if check.ending.outcome == "verified":
+        track.solved(number, check.ending.edits, time.time())
+        return ""
+    return f"{check.ending.reason}\n{await blobs.text_of(check.together.verdicts[-1].output)}"
+
+
+async def _tree(track: Track, task: ShortTask) -> Tree:
+    return await Tree.open(track.client.log.blobs, (await track.desk.checkout(task)).snapshot)

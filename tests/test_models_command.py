@@ -1,0 +1,197 @@
+"""`rung models`, and the starter ladders."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+import yaml
+from hosting import ask, use_tiny
+from samples import write
+from tiny import tiny_model
+
+from rung.consumers.inference.facts import Facts
+from rung.consumers.inference.sizing import Bulk, Room
+from rung.consumers.intake.models import pin_model
+from rung.ops import llama_build
+from rung.ops.starter import choose, starter
+from rung.schemas.registry import Registry
+
+
+@contextmanager
+def serving(pages):
+    """Each path gives its JSON, or its bytes with a status and headers."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append((self.path, self.headers.get("Authorization")))
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            page = pages.get(self.path.partition("?")[0], (404, {}, b""))
+            page = page(self) if callable(page) else page
+            status, headers, body = (
+                page if isinstance(page, tuple) else (200, {}, json.dumps(page).encode())
+            )
+            self.send_response(status)
+            for header in (headers | {"Content-Length": len(body)}).items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body * (self.command != "HEAD"))
+
+        do_POST = do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+def registry_of(rung):
+    return Path(rung.env["RUNG_REGISTRY"])
+
+
+def test_scan_finds_whole_models_also_of_ollama_and_one_that_is_added_runs(rung, tmp_path):
+    (store := tmp_path / "store/blobs").mkdir(parents=True)
+    tiny_model(store / "sha256-abc")
+    tiny_model(store.parent / "big.gguf", split_at=12)
+    tiny_model(store.parent / "mmproj-f16.gguf")
+    layers = [{"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:abc"}]
+    files = {"manifests/host/library/coder/7b": json.dumps({"layers": layers}), "half.gguf": "no"}
+    write(store.parent, files)
+    found = {row["name"]: row["path"] for row in rung.json("models", "scan", store.parent)}
+    assert found == {
+        "coder:7b": f"{store}/sha256-abc",
+        "big": f"{store.parent}/big-00001-of-00002.gguf",
+    }
+
+    registry_of(rung).unlink()
+    rung("models", "add", store.parent / "big-00002-of-00002.gguf")
+    (row,) = rung.json("models", "list")
+    assert (row["role"], row["state"], row["model"]) == ("big", "here", found["big"])
+    assert rung.data(ask(rung, "big")["task_id"], "llm.responded")
+    assert rung("models", "add", store.parent / "half.gguf").status == 2
+
+
+def test_add_keeps_the_rest_of_the_file_as_it_was_typed(rung):
+    before = "# Mine.\nroles:\n  a: {model: {path: 'a.gguf'}}  # The quick one.\nladder:\n  - {role: a}\n"
+    registry_of(rung).write_text(before)
+    done = rung("models", "add", "Org/Coder-1.5B-Instruct-GGUF:Q5_0")
+    added = "  coder-1.5b:\n    tier: C\n    model:\n      repo: Org/Coder-1.5B-Instruct-GGUF\n      quant: Q5_0\n"
+    assert registry_of(rung).read_text() == before.replace("ladder:", f"{added}ladder:")
+    assert "`ladder`" in done.err
+    for wrong in (["Org/Other", "--role", "a"], ["Org/Other", "--role", "a b"], ["nothing"]):
+        assert rung("models", "add", *wrong).status == 2
+    assert registry_of(rung).read_text().count("model:") == 2
+
+
+ONE = {"/v1/models": {"data": [{"id": "coder"}]}}
+OLLAMA = {
+    "/v1/models": {"data": [{"id": "coder:latest"}, {"id": "other"}]},
+    "/api/version": {"version": "1"},
+}
+
+
+@pytest.mark.parametrize(
+    ("pages", "window", "slots"),
+    [
+        (ONE | {"/props": {"total_slots": 4, "default_generation_settings": {"n_ctx": 9000}}}, 9000, 4),
+        ({"/v1/models": {"data": [{"id": "coder", "max_model_len": 32768}]}}, 32768, None),
+        (OLLAMA, 4096, None),
+        (OLLAMA | {"/api/show": {"parameters": "stop x\nnum_ctx   16384"}}, 16384, None),
+        (ONE, None, None),
+    ],
+)  # fmt: skip
+def test_add_asks_a_running_server_for_its_window_and_slots(rung, pages, window, slots):
+    with serving(pages) as (url, _):
+        role = rung.json("models", "add", url, "--model", "coder")
+    assert role["model"]["url"] == f"{url}/v1"
+    assert (role["model"].get("context_length"), role.get("slots")) == (window, slots)
+
+
+def test_a_server_with_several_models_lists_them_and_ollama_is_told_to_pull(rung):
+    with serving(OLLAMA | {"/api/pull": {"status": "success"}}) as (url, asked):
+        assert "coder:latest, other; choose one with --model" in rung("models", "add", url).err
+        rung.use(f"{url}/v1", new=1)
+        assert rung("models", "pull", "new").status == 0
+    assert asked[-1][0] == "/api/pull"
+
+
+def test_pull_gets_every_part_of_a_gated_model_with_a_token_and_says_so_without(rung, tmp_path):
+    tiny_model(tmp_path / "m-q8_0.gguf", split_at=12)
+    parts = sorted(tmp_path.glob("m-q8_0-*.gguf"))
+
+    def gated(part):
+        headers = {"X-Repo-Commit": "0" * 40, "ETag": part.stem}
+        refusal = 401, {"X-Error-Code": "GatedRepo"}, b""
+        return lambda it: (
+            (200, headers, part.read_bytes()) if it.headers["Authorization"] else refusal
+        )
+
+    tree = [
+        {"type": "file", "path": p.name, "size": p.stat().st_size, "oid": p.stem} for p in parts
+    ]
+    pages = {"/api/models/org/m/tree/main": tree}
+    with serving(pages | {f"/org/m/resolve/main/{p.name}": gated(p) for p in parts}) as (url, _):
+        (programs := tmp_path / "cache/rung").mkdir(parents=True)
+        (programs / "programs").symlink_to(llama_build.program_for(None).parents[1])
+        rung.env |= {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path / "hub"), "HF_TOKEN": ""}
+        rung.env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+        refused = rung("models", "pull", "org/m:Q8_0")
+        rung.env["HF_TOKEN"] = "a-token"
+        (pulled,) = rung.json("models", "pull", "org/m:Q8_0")
+    assert refused.status == 3 and "it is gated; accept its terms" in refused.err
+    assert sorted(p.name for p in Path(pulled["place"]).parent.iterdir()) == [p.name for p in parts]
+
+
+def test_tune_records_its_trials_and_the_next_load_uses_the_fastest(own_rung):
+    fewer = {"type": "moe_expert_reduction", "experts": 1}
+    use_tiny(own_rung, a={"file": {"experts": 4}, "acceleration": fewer})
+    (tuned,) = own_rung.json("models", "tune")
+    tried = {name: {trial["tuning"][name] for trial in tuned["trials"]} for name in tuned["best"]}
+    assert (tried["slots"], tried["speculation"]) == ({1, 2, 4, 8, 16}, {"none", "lookup"})
+    assert [trial["all_experts"] for trial in tuned["trials"]][-2:] == [False, True]
+    assert [e["data"] for e in own_rung.events() if e["type"] == "rung.model.tuned.v1"] == [tuned]
+    (load,) = own_rung.data(ask(own_rung, "a")["task_id"], "model.loaded")
+    speculation = "lookup" if "ngram-simple" in load["flags"] else "none"
+    assert tuned["best"] == {
+        "slots": load["slots"],
+        "threads": load["threads"],
+        "speculation": speculation,
+    }
+
+
+# Layers, and the width of the keys, from each model's published configuration.
+SHAPES = {"0.5B": (24, 128), "1.5B": (28, 256), "7B": (28, 512), "14B": (48, 1024), "32B": (64, 1024), "30B-A3B": (48, 512)}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("vram_mb", "top"),
+    [(None, "7B"), (8188, "7B"), (16376, "14B"), (24564, "30B-A3B"), (46068, "32B")],
+)
+def test_every_model_of_a_starter_fits_its_simulated_hardware_whole(vram_mb, top):
+    def facts(coder):
+        layers, width = SHAPES[coder.size]
+        size = int(coder.download_gb * 1e9)
+        return Facts(
+            sha256="", size=size, architecture="", layers=layers, token_bytes=4 * layers * width
+        )
+
+    coders = choose(16, 8, (vram_mb or 0) / 1024)
+    registry = Registry.parse(yaml.safe_load(starter(coders)), "starter")
+    # The desktop has some of the card, and a hot model some more.
+    room = Room(12_000, vram_mb and vram_mb - 700)
+    for coder, name in zip(coders, registry.roles, strict=True):
+        model = pin_model(registry, name)
+        bulk = Bulk.of([facts(it) for it in (coder, coder.draft) if it], model.context_length)
+        layout = next(it for it in bulk.layouts(bulk.usual_slots, bool(vram_mb)) if it.fits(room))
+        assert layout.gpu_layers == (bulk.layers if vram_mb else 0) and layout.slots >= 3
+        assert bool(model.acceleration.draft) == bool(coder.draft)
+        room = (
+            Room(room.ram_mb - layout.ram_mb, room.vram_mb - layout.vram_mb) if model.hot else room
+        )
+    assert coders[-1].size == top

@@ -1,0 +1,79 @@
+"""What a local model is spared from reading and writing."""
+
+import pytest
+
+from rung.consumers.dispatcher.beginning import BY_THE_DOCSTRING, begun
+from rung.consumers.parts.edits.replies import read_reply
+from rung.consumers.parts.edits.routing import Scope
+from rung.consumers.parts.prompts.openings import CLOSING, with_imports
+from rung.consumers.parts.prompts.render import Brief, messages_of
+
+STUB = (
+    'import os\n\n\n@cache\ndef area(r):\n    """Of a circle."""\n    raise NotImplementedError\n'
+)
+CLASSES = "class A:\n    def size(self):\n        return 1\n\n\nclass B(A):\n    def size(self):\n        # Wrong.\n        return 2\n"
+
+
+def opened(code, /, *focus, turn=0, **fields):
+    usual = {"writes": ["m.py"], "code": {"m.py": code}, "references": {"test_m.py": "assert it"}}
+    return begun(Brief("Do it", "Do it", "files", focus=[*focus], **usual | fields), [], turn)[0]
+
+
+def applied(code, brief, written):
+    answer = with_imports(brief.opening + written + CLOSING, code)
+    return read_reply(answer, Scope({"m.py": code.encode()}, {}, ["m.py"], "Do it"))[
+        "m.py"
+    ].decode()
+
+
+def test_a_new_function_is_read_once_and_only_its_body_is_written():
+    brief = opened(STUB, "area")
+    *_, question, opening = messages_of(brief)
+    assert opening.content == '```python\n@cache\ndef area(r):\n    """Of a circle."""'
+    assert "import os" in question.content
+    assert "Of a circle" not in question.content and "assert it" not in question.content
+    assert applied(STUB, brief, "\n    return math.pi * r.real**2 + os.X") == STUB.replace(
+        "raise NotImplementedError", "return math.pi * r.real**2 + os.X"
+    ).replace("import os\n", "import os\nimport math\n")
+
+
+def test_the_tests_are_shown_if_there_is_no_docstring_or_it_has_not_been_enough():
+    for brief in (opened("def f():\n    pass\n", "f"), opened(STUB, "area", turn=BY_THE_DOCSTRING)):
+        assert "assert it" in messages_of(brief)[1].content
+
+
+def test_a_name_that_the_code_binds_is_not_imported():
+    answer = "```python\ndef f(string):\n    time = 1\n    return string.upper(), time.real\n```"
+    assert with_imports(answer, "") == answer
+
+
+def test_a_method_is_begun_below_its_class_and_lands_in_that_class():
+    brief = opened(CLASSES, "B.size")
+    assert brief.opening == "```python\nclass B:\n    def size(self):"
+    changed = applied(CLASSES, brief, "\n        return 3")
+    assert changed == CLASSES.replace("# Wrong.\n        return 2", "return 3")
+
+
+def test_every_other_try_may_change_the_signature_of_a_function_that_exists():
+    assert (
+        opened(CLASSES, "B.size", turn=1).opening == opened(CLASSES, "size").opening == "```python"
+    )
+
+
+def test_a_reply_never_stops_at_text_that_the_function_holds():
+    code = 'def f():\n    return """\n# A heading\n"""\n'
+    assert "\n#" in opened(STUB, "area").stops and "\n#" not in opened(code, "f").stops
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"code": {"m.py": 'HELP = """\n```\nx\n```\n"""\n'}},
+        {"writes": ["m.py", "n.py"]},
+        {"writes": ["m.md"]},
+        {"writes": []},
+    ],
+)
+def test_a_reply_that_may_hold_more_than_one_fence_is_not_begun(fields):
+    brief = opened(CLASSES, **fields)
+    assert (brief.opening, brief.stops) == ("", [])

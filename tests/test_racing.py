@@ -1,0 +1,64 @@
+"""`rung bench patches`, on scripted models."""
+
+import json
+import xml.etree.ElementTree as xml
+
+from samples import CALC, RIGHT, SOURCES, WRONG, block, write
+
+from rung.ops.benchmarks.exercises import task_of
+
+TASK = {"objective": "Fix add", "sources": SOURCES, "files": "calc.py", "tests": "test_calc.py"}
+OVERFITTED = block(CALC.replace("a - b", "a + 3"))
+
+
+def test_three_arms_race_and_hidden_tests_catch_a_patch_that_fits_only_the_others(rung, models):
+    hidden = {
+        "test_more.py": "from calc import add\n\n\ndef test_more():\n    assert add(1, 1) == 2\n"
+    }
+    hopeless = TASK | {"objective": "Fix it, hopeless"}
+    write(
+        rung.cwd,
+        {"tasks.jsonl": "\n".join(map(json.dumps, [TASK | {"hidden": hidden}, *[hopeless] * 2]))},
+    )
+    models.script(
+        small=lambda request: WRONG if "hopeless" in request.prompt else OVERFITTED,
+        large=lambda request: (
+            RIGHT
+            if "did not work" in request.prompt and "hopeless" not in request.prompt
+            else WRONG
+        ),
+    )
+    figures = rung.json("bench", "patches", "--tasks", "tasks.jsonl", "--plot", "plot.svg")
+    baseline, sampling, own = (figures[arm] for arm in ("baseline", "sampling", "rung"))
+    assert [(arm["solved"], arm["fail_hidden"]) for arm in (baseline, sampling, own)] == [
+        (1, 0),
+        (1, 1),
+        (1, 1),
+    ]
+    assert (baseline["tries"], baseline["model"], sampling["model"]) == (
+        2 + 3 + 3,
+        "large",
+        "small",
+    )
+    assert sampling["seconds"] == baseline["seconds"] >= own["seconds"] >= own["solved_at"][0] - 0.1
+    assert {request.body["temperature"] for request in models.requests[:8]} == {0}
+    assert len(xml.parse(rung.cwd / "plot.svg").findall(".//*[@opacity]")) == 3
+
+
+def test_a_task_without_files_is_refused_by_its_line(rung):
+    write(rung.cwd, {"tasks.jsonl": f'{json.dumps(TASK)}\n{{"objective": "Fix it"}}'})
+    done = rung("bench", "patches", "--tasks", "tasks.jsonl")
+    assert done.status == 2 and "line 2" in done.err
+
+
+def test_an_exercise_hides_every_third_assertion_and_its_solution():
+    checks = [f"assert twice({n}) == {2 * n}" for n in range(6)]
+    row = {"task_id": 1, "prompt": "Double it.", "test_imports": [], "test_list": checks}
+    task = task_of(row | {"code": "def twice(n):\n    return n + n"}, hide=True)
+    shown, hidden = task["sources"]["test_solution.py"], task["hidden"]["test_hidden.py"]
+    assert [(check in shown, check in hidden) for check in checks] == [
+        (True, False),
+        (True, False),
+        (False, True),
+    ] * 2
+    assert "n + n" not in json.dumps(task)
