@@ -47,6 +47,8 @@ class Answer(Struct, frozen=True):
 
     seq: int
     lack: str | None
+    # Its model is being downloaded, which leaves the cores to others.
+    is_preparing: bool = False
 
 
 class Heartbeat(Struct, frozen=True):

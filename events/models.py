@@ -45,6 +45,7 @@ class ModelUnloaded(Event, frozen=True, kw_only=True):
     file: str
     sha256: str
     host: str
+    worker: str
     flags: list[str]
     cause: Departure
     calls: int

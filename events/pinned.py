@@ -7,7 +7,7 @@ from msgspec import Struct
 from .base import Blob, Need
 
 # Raise this when the same history would lead to other decisions, prompts or edits.
-RULES = 1
+RULES = 2
 
 # `baseline` records what fails before any change. `step` asks that nothing got worse. `final`
 # also asks that the task's named tests pass. `draft` asks that newly written tests fail.

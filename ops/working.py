@@ -42,7 +42,7 @@ async def work(home: Home, address: str, offer: Offer, calls: type[Calls] = Call
         checking = Checks(programs.find_soon, [*offer.pythons, sys.executable])
         async with connect(address, "worker") as connection, asyncio.TaskGroup() as group:
             log, models = Log(connection), cache_folder("models")
-            local = LocalModels(log, host.name, Engines().best, offer.residency, models, folder)
+            local = LocalModels(log, host, Engines().best, offer.residency, models, folder)
             calling = calls(local, lambda name: keys.recall(home, name))
             trades: dict[Kind, Trade] = {"gates": checking, "local": calling, "url": calling}
             group.create_task(_show_life(folder / "alive", connection))

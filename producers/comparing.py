@@ -5,8 +5,16 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ..consumers.intake.guesses import smallest_first
 from ..consumers.intake.ladders import Ladders
-from ..consumers.parts.learning.whatif import Forecast, Tried, as_it_went, forecast, tallies_of
+from ..consumers.parts.learning.whatif import (
+    Forecast,
+    Tried,
+    as_it_went,
+    first_chance,
+    forecast,
+    tallies_of,
+)
 from ..consumers.parts.machine import MACHINE
 from ..projections.queries import Rows
 from ..schemas.documents import parse_task
@@ -80,7 +88,7 @@ class History:
                 "model": model,
                 "tries": round(tally.tries),
                 "passed": round(tally.passes),
-                "first_try_chance": round(min(tally.passes / tally.freshness, 1), 2),
+                "first_try_chance": round(first_chance(tally), 2),
                 "seconds_per_try": round(tally.seconds / tally.tries, 2),
             }
             for model, tally in tallies_of(self.tasks).items()
@@ -102,6 +110,13 @@ class History:
 def ladder_of(registry: Registry) -> list[Step]:
     ladders = _ladders(registry)
     return [Step(r.role, ladders.identity(r.role), r.attempts) for r in ladders.for_step(None)]
+
+
+def ends_of(registry: Registry) -> tuple[Step, Step]:
+    """The smallest and the largest of its ladder."""
+    steps = {step.role: step for step in ladder_of(registry)}
+    names = smallest_first([*steps], registry.roles)
+    return steps[names[0]], steps[names[-1]]
 
 
 def _ladders(registry: Registry) -> Ladders:

@@ -142,7 +142,7 @@ def test_a_ladder_learns_to_skip_a_role_that_never_passes_and_replays_exactly(ow
 
     calls, stats = len(models.requests), rung.json("stats")
     assert (stats["tasks"], stats["ladder"]["solved"]) == (7, 7)
-    assert (stats["always_smallest"]["solved"], stats["always_largest"]["solved"]) == (0, 7)
+    assert (stats["always_smallest"]["at_most"], stats["always_largest"]["solved"]) == (1, 7)
     assert stats["always_largest"]["seconds"] < stats["ladder"]["seconds"]
     assert rung.json("whatif", "large:1")["support"] == 1
     assert rung.json("whatif", "small:3")["support"] == 0

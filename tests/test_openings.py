@@ -2,7 +2,7 @@
 
 import pytest
 
-from rung.consumers.dispatcher.beginning import BY_THE_DOCSTRING, begun
+from rung.consumers.dispatcher.beginning import TESTS_ONE_IN, begun
 from rung.consumers.parts.edits.replies import read_reply
 from rung.consumers.parts.edits.routing import Scope
 from rung.consumers.parts.prompts.openings import CLOSING, with_imports
@@ -38,7 +38,7 @@ def test_a_new_function_is_read_once_and_only_its_body_is_written():
 
 
 def test_the_tests_are_shown_if_there_is_no_docstring_or_it_has_not_been_enough():
-    for brief in (opened("def f():\n    pass\n", "f"), opened(STUB, "area", turn=BY_THE_DOCSTRING)):
+    for brief in (opened("def f():\n    pass\n", "f"), opened(STUB, "area", turn=TESTS_ONE_IN - 1)):
         assert "assert it" in messages_of(brief)[1].content
 
 
@@ -77,3 +77,16 @@ def test_a_reply_never_stops_at_text_that_the_function_holds():
 def test_a_reply_that_may_hold_more_than_one_fence_is_not_begun(fields):
     brief = opened(CLASSES, **fields)
     assert (brief.opening, brief.stops) == ("", [])
+
+
+def test_a_class_of_one_method_keeps_its_base_and_a_decorated_method_its_stop():
+    code = "from base import Base\n\n\nclass A(Base):\n    @cached\n    def size(self):\n        return 1\n"
+    brief = opened(code, "size")
+    assert applied(code, brief, "\n        return 2") == code.replace("1", "2")
+    assert "\n    def " in brief.stops
+
+
+def test_the_comments_of_a_function_that_is_yet_to_be_written_are_shown():
+    assert opened("def f():\n    # Newest first.\n    pass\n", "f").opening.endswith(
+        "# Newest first."
+    )

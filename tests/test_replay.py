@@ -4,6 +4,7 @@ from samples import FIX_ADD, RIGHT, WRONG
 from rung.consumers.dispatcher import decide as rules
 from rung.consumers.dispatcher import replay as replaying
 from rung.consumers.dispatcher.replay import replay
+from rung.events.pinned import RULES
 from rung.events.task import TaskEnded
 
 
@@ -48,4 +49,4 @@ async def test_a_run_from_other_rules_says_so_and_still_gives_its_patch(log, rec
     monkeypatch.setattr(rules, "decide", lambda _: rules.End("failed", None, "new rules"))
     result = await replay(log, recorded["task_id"])
     assert isinstance(result.difference.replayed, TaskEnded)
-    assert (result.other_rules, result.patch.decode()) == (1, recorded["patch"])
+    assert (result.other_rules, result.patch.decode()) == (RULES, recorded["patch"])

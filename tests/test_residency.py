@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 from command import alive
+from histories import joined
 from hosting import ask, loads, put_on_path, real_server, servers, submit, unloads, unseen, use_tiny
 from samples import eventually, write
 from tiny import tiny_model
@@ -127,7 +128,7 @@ async def test_under_real_memory_pressure_an_idle_model_goes(log, tmp_path, monk
     job = SimpleNamespace(show=unseen, record=unseen, events=[], task_id="", host="", worker="")
     job.request = SimpleNamespace(need=Need("local", model.path, "r", model="key"))
     job.task = SimpleNamespace(roles={"r": SimpleNamespace(model=model)})
-    models = local.LocalModels(log, "pressed", Engines().best, Policy(), tmp_path, tmp_path)
+    models = local.LocalModels(log, joined("pressed"), Engines().best, Policy(), tmp_path, tmp_path)
     async with models.serving(job) as server:
         monkeypatch.setattr(local, "PRESSURE", 1)
         await models._tidy()
@@ -184,3 +185,5 @@ def test_the_longest_idle_warm_model_goes_first_and_a_hot_one_only_if_nothing_el
     assert to_evict([hot, new, old], layouts, Room(6500)) is old
     assert to_evict([hot], layouts, Room(6500)) is None
     assert to_evict([hot], layouts, Room(4000)) is hot
+    assert to_evict([old], layouts, Room(8000)) is None, "not for the sake of a cache"
+    assert to_evict([old], layouts, Room(-9000)) is None, "nor for a model that can never fit"

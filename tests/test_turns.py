@@ -1,5 +1,6 @@
 """The scheduler's rules for models that compete."""
 
+import pytest
 from histories import call, check, joined, reply, submitted
 from msgspec.structs import replace
 from test_scheduling import Run
@@ -7,6 +8,7 @@ from test_scheduling import Run
 from rung.consumers.scheduler.turns import BETWEEN_TRIES_S, TURN_S
 from rung.events.base import Need
 from rung.events.batches import BatchLimited, BatchSubmitted
+from rung.events.live import Answer
 from rung.events.models import ModelLoaded
 from rung.events.scheduling import LimitsSet, Quota, RoleLimits
 
@@ -134,3 +136,36 @@ def test_servers_on_other_machines_compete_only_for_a_budget():
     assert first_turn(str.lower) == ["A1", "B1"]
     assert first_turn(lambda _: "one") == ["A1"]
     assert first_turn(str.lower, BatchLimited("x", None, 10_000)) == ["A1"]
+
+
+def test_a_model_that_is_being_downloaded_leaves_the_cores_to_others(monkeypatch):
+    run = Host()
+    run.ask("B1 B2 A1")
+    assert [*run.turn()] == ["B1"]
+    (sight := run.sight()).answers["a/1"][local("B").key] = Answer(run.seq, None, True)
+    monkeypatch.setattr(run, "sight", lambda: sight)
+    assert [*run.turn()] == ["A1"]
+
+
+def test_a_last_cheap_call_on_one_host_does_not_idle_another():
+    run = Host()
+    run.ask("A1", batch_id="x")
+    run.ask("B1", wave=1, batch_id="x")
+    assert run.turn() == {"A1": "a"}
+    run.see(replace(joined("b"), slots={"local": 256}))
+    run.now += BETWEEN_TRIES_S
+    assert run.turn() == {"B1": "b"}
+
+
+@pytest.mark.parametrize(("is_tight", "waits_s"), [(True, 11), (False, 0)])
+def test_where_a_change_costs_a_load_a_model_waits_that_long_for_its_tasks_check(is_tight, waits_s):
+    run = Host()
+    run.board.hosts["a"].is_tight = is_tight
+    run.ask("A1 B1", priority="interactive")
+    run.turn()
+    run.loaded("A", slots=1, duration_s=10.5)
+    run.see(reply("A1", "A1", run.board.leases["A1"].seq), check("A1", "its check"))
+    since = run.now
+    while "B1" not in run.turn():
+        run.now += 1
+    assert run.now - since == waits_s

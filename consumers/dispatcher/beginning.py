@@ -6,8 +6,8 @@ from ...events.planning import Span
 from ..parts.prompts.openings import CLOSING, FENCE, head_of
 from ..parts.prompts.render import Brief
 
-# So many tries go by a new function's docstring alone, before the tests are shown as well.
-BY_THE_DOCSTRING = 16
+# A small model does better by a docstring alone, so only one try in so many also sees the tests.
+TESTS_ONE_IN = 4
 
 
 def begun(brief: Brief, spans: list[Span], turn: int) -> tuple[Brief, list[Span]]:
@@ -26,8 +26,8 @@ def begun(brief: Brief, spans: list[Span], turn: int) -> tuple[Brief, list[Span]
     if not head or (turn % 2 and not head.is_stub):
         return brief, spans
     brief = replace(brief, opening=f"{FENCE}\n{head.text}", stops=[CLOSING, *head.stops])
-    if not head.is_stub:
+    if spans or not head.is_stub:
         return brief, spans
-    rest = {f"the rest of {path}": head.rest} if head.rest and not spans else {}
-    others = {} if head.is_documented and turn < BY_THE_DOCSTRING else brief.references
+    rest = {f"the rest of {path}": head.rest} if head.rest else {}
+    others = {} if head.is_documented and (turn + 1) % TESTS_ONE_IN else brief.references
     return replace(brief, code={}, references=rest | others, is_lean=True), []

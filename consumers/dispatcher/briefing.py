@@ -53,7 +53,7 @@ async def brief_for(task: Task, call: Call, tree: Tree) -> tuple[Brief, list[Spa
     # A small model copies any traceback or wrong reply that it is shown.
     turn = len(progress.tried(call.choice.rung))
     spans = [spans[turn % min(len(spans), SPANS_FOR_A_SMALL_MODEL)]] if spans else []
-    return replace(brief, focus=_focus(brief, spans)), spans
+    return replace(brief, focus=focus_of(brief, spans)), spans
 
 
 async def files_to_read(task: Task, step: Step, tree: Tree) -> dict[str, bytes]:
@@ -132,10 +132,10 @@ def _lessons(task: Task, step: Step) -> list[str]:
     return [*lines, f"It failed at {task.abandoned.reason}"]
 
 
-def _focus(brief: Brief, spans: list[Span]) -> list[str]:
+def focus_of(brief: Brief, spans: list[Span]) -> list[str]:
     """The function that is shown, else those that the task names, else the only one there is.
 
-    Of several, those that are yet to be written are meant.
+    Of several that it names, those that are yet to be written are meant.
     """
     if brief.gives != "files" or len(brief.writes) > 1:
         return []
@@ -145,10 +145,8 @@ def _focus(brief: Brief, spans: list[Span]) -> list[str]:
     functions = list(dict.fromkeys(re.findall(r"^\s*(?:async )?def (\w+)", code, re.MULTILINE)))
     words = set(re.findall(r"\w+", brief.action))
     named = [name for name in functions if name in words or len(functions) == 1]
-    unwritten = unwritten_functions(code)
-    return (
-        [name for name in named if name in unwritten] or named or unwritten * (len(unwritten) == 1)
-    )
+    unwritten = unwritten_functions(code) if len(named) > 1 else []
+    return [name for name in named if name in unwritten] or named
 
 
 async def _problem(tree: Tree, attempt: Attempt) -> str:

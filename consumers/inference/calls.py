@@ -35,11 +35,12 @@ class Calls:
         self._unsupported: dict[Need, set[str]] = defaultdict(set)
         self._meters: dict[str, Meter] = defaultdict(Meter)
 
-    async def check(self, need: Need) -> None:
+    async def check(self, need: Need) -> bool:
         if need.kind == "local":
             self._local.check(need)
         else:
             check_reachable(need, need.api_key_env and self._api_key(need.api_key_env))
+        return self._local.is_preparing(need)
 
     async def perform(self, job: Job) -> None:
         call = job.request

@@ -41,6 +41,10 @@ class Passing(Unavailable):
     retry_after_s: float | None = None
 
 
+class Mute(Unavailable):
+    """No reply began."""
+
+
 class Silent(Passing):
     """A reply began, and then stood still."""
 
@@ -70,7 +74,7 @@ class Chat:
             except TimeoutError:
                 if self._has_begun:
                     raise Silent(f"{url} stopped in mid-reply for {self.idle_s:g} s") from None
-                raise Unavailable(f"{url} was silent for {SILENCE_S} s") from None
+                raise Mute(f"{url} was silent for {SILENCE_S} s") from None
             except Rejected as error:
                 if not (
                     name := next((n for n in _OPTIONAL if n in request and n in str(error)), None)

@@ -13,7 +13,7 @@ from ...events.pinned import Acceleration
 from ...schemas.errors import Unavailable
 from ..parts.processes import Command, child, python_module
 from .recipe import Recipe
-from .sizing import Layout
+from .sizing import CHECKPOINTS, Layout
 
 SOCKET = "model.sock"
 DRAFT_TOKENS = 8
@@ -32,9 +32,12 @@ class Launch:
 
 
 def _variables() -> dict[str, str]:
-    """Threads that spin while a gate has their partner's core lose 40% of their speed."""
+    """A thread that spins for long wastes its core while a gate has that of its partner.
+
+    One that never spins loses a fifth of its speed on an idle machine.
+    """
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("LLAMA_A", "CONFIG_F"))}
-    return {"OMP_WAIT_POLICY": "passive"} | inherited
+    return {"GOMP_SPINCOUNT": "200", "KMP_BLOCKTIME": "0"} | inherited
 
 
 async def output_of(command: Command) -> str:
@@ -62,7 +65,9 @@ class Native:
     async def free_vram_mb(self) -> int | None:
         """As the server's own backend sees it, so without what other processes hold."""
         said = await output_of([self.program, "--list-devices"]) if self.has_gpu else ""
-        return sum(map(int, free)) if (free := _DEVICE.findall(said)) else None
+        free = [*map(int, _DEVICE.findall(said))]
+        # Vulkan also lists graphics inside the CPU, which llama.cpp leaves out beside a card.
+        return (free[0] if "Vulkan" in said else sum(free)) if free else None
 
     def launch(self, recipe: Recipe, tuning: Tuning, layout: Layout, folder: Path) -> Launch:
         model = recipe.model
@@ -77,6 +82,9 @@ class Native:
         flags += self._first(["--no-context-shift"])
         # With a cache for each slot, only neighbouring slots could be computed together.
         flags += self._first(["--kv-unified"]) + self._first(["--no-cache-idle-slots"])
+        flags += self._first(["--ctx-checkpoints", CHECKPOINTS])
+        if self.has_gpu and not layout.gpu_layers:  # Else it would still put buffers there.
+            flags += ["--device", "none"]
         if model.locked:
             flags += self._first(["--load-mode", "mmap+mlock"], ["--mlock"])
         if model.mmproj_path:

@@ -32,6 +32,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     layers: int
     # What the KV cache takes for each token.
     token_bytes: int
+    # What a recurrent state takes, whatever the window.
+    state_bytes: int = 0
     experts: int = 0
     is_state_space: bool = False
     thinks: bool = False
@@ -44,7 +46,10 @@ async def facts_of(file: Path, cache: Path, show: Show) -> Facts:
     if missing := [part for part in parts_of(file) if not part.is_file()]:
         raise Unavailable(f"{missing[0]} is not a file")
     marks = [(p.resolve(), p.stat().st_size, p.stat().st_mtime_ns) for p in parts_of(file)]
-    known = cache / f"{hashlib.sha256(ascii(marks).encode()).hexdigest()}.json"
+    known = (
+        cache
+        / f"{hashlib.sha256(ascii([marks, Facts.__struct_fields__]).encode()).hexdigest()}.json"
+    )
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(known.read_bytes(), type=Facts)
     await show(Activity(f"reading {file.name}, the first time only"))
@@ -75,7 +80,13 @@ def _read(file: Path) -> Facts:
     layers = value("block_count")
     heads = each_layer("attention.head_count", 0)
     width = value("embedding_length", 0) // max(*heads, 1)
-    key_and_value = value("attention.key_length", width) + value("attention.value_length", width)
+    # With latent attention, the values are a part of the keys.
+    values = 0 if value("attention.kv_lora_rank") else value("attention.value_length", width)
+    cached = (value("attention.key_length", width) + values) * sum(
+        each_layer("attention.head_count_kv", heads)
+    )
+    state = value("ssm.inner_size", 0) * (value("ssm.state_size", 0) + value("ssm.conv_kernel", 0))
+    state += value("embedding_length", 0) * value("wkv.head_size", 0)
     tokens = [t for t in value("tokenizer.ggml.tokens", []) if not _PADDING.fullmatch(t)]
     digest = hashlib.sha256()
     for part in parts_of(file):
@@ -86,7 +97,8 @@ def _read(file: Path) -> Facts:
         size=sum(part.stat().st_size for part in parts_of(file)),
         architecture=architecture,
         layers=layers,
-        token_bytes=2 * key_and_value * sum(each_layer("attention.head_count_kv", heads)),
+        token_bytes=2 * cached // value("full_attention_interval", 1),
+        state_bytes=4 * layers * state,
         experts=value("expert_used_count", 0),
         is_state_space=any(map(value, _STATE_KEYS)),
         thinks=bool(_THINKING.search(value("tokenizer.chat_template", ""))),

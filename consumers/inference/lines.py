@@ -9,7 +9,7 @@ import httpx
 
 from ...events.base import Spent
 from ..parts.prompts.tokens import count_tokens
-from .chat import Chat, Silent
+from .chat import Chat, Mute, Silent
 from .server import Server
 from .stream import Reply
 
@@ -62,12 +62,13 @@ class LocalLine(Chat):
             schema = {"type": "json_object", "schema": wanted["json_schema"]["schema"]}
             request = request | {"response_format": schema}
         slots = server.slots
+        self.spent: Spent = "all"
         try:
             async with (
                 slots.taken_for(request, self._is_shared) if slots else nullcontext(request)
             ) as request:
                 reply = await super().complete(request)
-        except Silent:
+        except (Mute, Silent):
             server.is_hung = True
             raise
         is_open = reply.finish_reason == "stop" and "\n```" in request.get("stop", ())

@@ -1,7 +1,9 @@
 """Start a model within the host's memory, making room or shrinking it as need be."""
 
+import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,11 +19,13 @@ from .engine import Engine, Fallback
 from .recipe import Recipe
 from .residency import Policy, Tenant, to_evict
 from .server import OutOfMemory, Server, running
-from .sizing import MB, Layout, Room, after_running_out
+from .sizing import MB, Layout, Room
 
 # Of the machine's memory: what models may take by default, and what they leave free in any case.
 BUDGET = 0.8
 RESERVE = 0.07
+# What took the memory may be gone after this long.
+CEILING_S = 1800
 
 
 @dataclass
@@ -32,7 +36,7 @@ class Loader:
     folder: Path
     tenants: Callable[[], list[Tenant]]
     evict: Callable[[str], Awaitable[None]]
-    _ceilings: dict[str, Room] = field(default_factory=dict)
+    _ceilings: dict[str, tuple[tuple[int, int], float]] = field(default_factory=dict)
 
     @asynccontextmanager
     async def load(
@@ -41,16 +45,16 @@ class Loader:
         if isinstance(engine, Fallback):
             tuning = Tuning(1, tuning.threads, "none")
         layouts = list(recipe.bulk(tuning).layouts(tuning.slots, engine.has_gpu))
-        server, folder = None, self.folder / f"model-{key}"
         async with AsyncExitStack() as held:
+            server = None
             while not server:
                 layout = await self._make_room(key, engine, recipe, layouts)
                 await show(Activity(f"loading {recipe.model.name}"))
-                starting = running(
-                    engine, recipe, tuning, layout, folder, self.policy.load_timeout_s
-                )
+                timeout_s = self.policy.load_timeout_s
                 try:
-                    server = await held.enter_async_context(starting)
+                    server = await held.enter_async_context(
+                        running(engine, recipe, tuning, layout, self.folder, timeout_s)
+                    )
                 except OutOfMemory:
                     self.ran_out(key, layout)
                     if not self._allowed(key, layouts):
@@ -59,11 +63,11 @@ class Loader:
             yield server
 
     def ran_out(self, key: str, layout: Layout) -> None:
-        self._ceilings[key] = after_running_out(layout)
+        self._ceilings[key] = layout.next_try, time.monotonic() + CEILING_S
 
     def _allowed(self, key: str, layouts: list[Layout]) -> list[Layout]:
-        ceiling = self._ceilings.get(key)
-        return [layout for layout in layouts if not ceiling or layout.fits(ceiling)]
+        shape, until = self._ceilings.get(key, ((0, 0), 0))
+        return [layout for layout in layouts if time.monotonic() > until or layout.shape <= shape]
 
     async def _make_room(
         self, key: str, engine: Engine, recipe: Recipe, layouts: list[Layout]
@@ -83,10 +87,18 @@ class Loader:
     async def _room(self, engine: Engine) -> Room:
         """Mapped weights count as available to the kernel, so the budget counts them."""
         memory = psutil.virtual_memory()
-        budget_mb = (self.policy.memory_gb or 0) * 1024 or BUDGET * memory.total / MB
+        budget_mb = (self.policy.memory_gb or 0) * 1024 or BUDGET * min(
+            memory.total, _container_limit()
+        ) / MB
         left_mb = budget_mb - sum(tenant.layout.ram_mb for tenant in self.tenants())
         available_mb = (memory.available - RESERVE * memory.total) / MB
         return Room(int(min(left_mb, available_mb)), await engine.free_vram_mb())
+
+
+def _container_limit() -> float:
+    with suppress(OSError, ValueError):
+        return int(Path("/sys/fs/cgroup/memory.max").read_text())
+    return math.inf
 
 
 async def measured_on_this_machine(log: Log, recipe: Recipe) -> ModelTuned | None:

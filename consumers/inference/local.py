@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import logging
+import shutil
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -12,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from ...events.base import Need
+from ...events.hosts import HostJoined
 from ...events.log import Log, host_subject
 from ...events.models import Departure, ModelLoaded, ModelUnloaded
 from ...schemas.errors import Unavailable
@@ -19,9 +21,9 @@ from ..parts.jobs import Job, Show
 from .chat import Passing
 from .engine import Engine
 from .loading import Loader, measured_on_this_machine
-from .recipe import recipe_for
+from .recipe import Recipe, recipe_for
 from .residency import Policy, Tenant, first_to_go
-from .server import Server
+from .server import FOLDER_PREFIX, Server
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ LOOK_EVERY_S = 2
 # With less than this share of the machine's memory left, idle models go.
 PRESSURE = 0.05
 RECORD_TIMEOUT_S = 2
+QUICK_S = 5
 
 
 @dataclass
@@ -47,7 +50,7 @@ class LocalModels:
     def __init__(
         self,
         log: Log,
-        host: str,
+        host: HostJoined,
         engine: Callable[[Show], Awaitable[Engine]],
         policy: Policy,
         models: Path,
@@ -63,6 +66,15 @@ class LocalModels:
         # Calls pass in their order. One that needs another model holds up those behind it.
         self._door = asyncio.Lock()
         self._call_ended = asyncio.Event()
+        self._preparing: list[tuple[str, float]] = []
+        for left_by_a_killed_worker in run.glob(f"{FOLDER_PREFIX}*"):
+            shutil.rmtree(left_by_a_killed_worker, ignore_errors=True)
+
+    def is_preparing(self, need: Need) -> bool:
+        """Whether its files or the server are on their way, so that other models may run."""
+        return any(
+            time.monotonic() - at > QUICK_S for key, at in self._preparing if key == need.model
+        )
 
     def check(self, need: Need) -> None:
         if not all(map(importlib.util.find_spec, ("llama_cpp", "uvicorn", "gguf"))):
@@ -72,13 +84,15 @@ class LocalModels:
 
     @asynccontextmanager
     async def serving(self, job: Job) -> AsyncIterator[Server]:
-        async with self._door:
-            try:
+        try:
+            if job.request.need.model not in self._residents:
+                await self._prepare(job)
+            async with self._door:
                 resident = await self._resident_for(job)
-            except Unavailable as error:  # Another host, or a later try, may do better.
-                raise Passing(str(error)) from None
-            resident.running += 1
-            resident.calls += 1
+                resident.running += 1
+                resident.calls += 1
+        except Unavailable as error:  # Another host, or a later try, may do better.
+            raise Passing(str(error)) from None
         try:
             yield resident.server
         finally:
@@ -117,10 +131,18 @@ class LocalModels:
             return "failed"
         return "recycled" if resident.calls >= self._policy.recycle_after else None
 
+    async def _prepare(self, job: Job) -> tuple[Recipe, Engine]:
+        """The first time, this may download and build for an hour."""
+        need = job.request.need
+        self._preparing.append(mark := (need.model, time.monotonic()))
+        try:
+            recipe = await recipe_for(job.task.roles[need.role].model, self._models, job.show)
+            return recipe, await self._engine(job.show)
+        finally:
+            self._preparing.remove(mark)
+
     async def _load(self, job: Job, key: str) -> None:
-        model = job.task.roles[job.request.need.role].model
-        recipe = await recipe_for(model, self._models, job.show)
-        engine = await self._engine(job.show)
+        recipe, engine = await self._prepare(job)
         tuning = recipe.tuning(await measured_on_this_machine(self._log, recipe))
         held, started = AsyncExitStack(), time.monotonic()
         server = await held.enter_async_context(
@@ -147,16 +169,20 @@ class LocalModels:
         ]
 
     async def _unload(self, key: str, cause: Departure) -> None:
-        resident, started = self._residents.pop(key), time.monotonic()
-        server = resident.server
+        """It goes on if the call that wanted the room is withdrawn."""
+        await asyncio.shield(self._end(key, self._residents.pop(key), cause))
+
+    async def _end(self, key: str, resident: _Resident, cause: Departure) -> None:
+        server, started = resident.server, time.monotonic()
         if server.ran_out:
             self._loader.ran_out(key, server.layout)
-        await asyncio.shield(resident.held.aclose())
+        await resident.held.aclose()
         event = ModelUnloaded(
             model=server.recipe.model.name,
             file=str(server.recipe.file),
             sha256=server.recipe.facts.sha256,
-            host=self._host,
+            host=self._host.name,
+            worker=self._host.worker,
             flags=server.flags,
             cause=cause,
             calls=resident.calls,
@@ -165,7 +191,9 @@ class LocalModels:
         )
         logger.info("unloaded %s: %s", event.model, cause)
         with suppress(TimeoutError):  # Memory must come free also while the log is away.
-            await asyncio.wait_for(self._log.add(host_subject(self._host), event), RECORD_TIMEOUT_S)
+            await asyncio.wait_for(
+                self._log.add(host_subject(self._host.name), event), RECORD_TIMEOUT_S
+            )
 
 
 def _loaded(job: Job, resident: _Resident) -> ModelLoaded:

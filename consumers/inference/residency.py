@@ -27,14 +27,19 @@ class Tenant:
 def to_evict(tenants: list[Tenant], layouts: list[Layout], room: Room) -> Tenant | None:
     """Who goes next, so that a model with these layouts, best first, gets room.
 
-    A warm model goes for the sake of the best layout, and a hot one only if none fits.
+    A warm model goes for the sake of slots and layers, and a hot one only if no layout fits.
     """
-    best = layouts[0]
+    whole = Room(
+        room.ram_mb + sum(tenant.layout.ram_mb for tenant in tenants),
+        (room.vram_mb or 0) + sum(tenant.layout.vram_mb for tenant in tenants),
+    )
+    if not (possible := [layout for layout in layouts if layout.fits(whole)]):
+        return None
+    best = min((it for it in possible if it.shape == possible[0].shape), key=lambda it: it.ram_mb)
     if best.fits(room):
         return None
     needs_ram = best.ram_mb > room.ram_mb
-    in_the_way = [tenant for tenant in tenants if needs_ram or tenant.layout.vram_mb]
-    first = first_to_go(in_the_way)
+    first = first_to_go([tenant for tenant in tenants if needs_ram or tenant.layout.vram_mb])
     return None if first and first.is_hot and any(it.fits(room) for it in layouts) else first
 
 

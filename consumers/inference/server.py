@@ -5,6 +5,8 @@ import logging
 import os
 import re
 import shutil
+import signal
+import tempfile
 import time
 from asyncio.subprocess import PIPE, STDOUT, Process
 from collections import deque
@@ -26,7 +28,9 @@ from .slots import Slots
 
 logger = logging.getLogger(__name__)
 
-_TROUBLE = re.compile(r"error|fail|out of memory|^[\d.]+ E ", re.IGNORECASE)
+FOLDER_PREFIX = "model-"
+
+_TROUBLE = re.compile(r"error|fail|unable to|out of memory|^[\d.]+ E ", re.IGNORECASE)
 _OUT_OF_MEMORY = re.compile(r"out ?of ?(device ?)?memory|(failed|unable) to alloc", re.IGNORECASE)
 # The server says several lines about each call.
 _ROUTINE = re.compile(r"^([\d.]+ \w )?slot |cache size limit")
@@ -46,8 +50,7 @@ class Server:
     process: Process
     http: httpx.AsyncClient
     slots: Slots | None
-    troubles: deque[str] = field(default_factory=lambda: deque(maxlen=3))
-    ran_out: bool = False
+    troubles: deque[str] = field(default_factory=lambda: deque(maxlen=12))
     is_unlocked: bool = False
     is_hung: bool = False
 
@@ -58,7 +61,17 @@ class Server:
 
     @property
     def has_failed(self) -> bool:
-        return self.process.returncode is not None or self.ran_out or self.is_hung
+        return self.process.returncode is not None or self.is_hung
+
+    @property
+    def ran_out(self) -> bool:
+        """Whether it died for want of memory. The kernel kills such a process without a word."""
+        status = self.process.returncode
+        return status == -signal.SIGKILL or bool(status and _OUT_OF_MEMORY.search(self.last_words))
+
+    @property
+    def last_words(self) -> str:
+        return "; ".join(self.troubles)
 
     @property
     def notes(self) -> list[str]:
@@ -86,7 +99,6 @@ class Server:
 
     async def relay(self) -> None:
         async for line in lines_of(self.process.stdout):
-            self.ran_out |= bool(_OUT_OF_MEMORY.search(line))
             self.is_unlocked |= "failed to mlock" in line
             if _TROUBLE.search(line):
                 self.troubles.append(line[:300])
@@ -97,12 +109,11 @@ class Server:
 
 @asynccontextmanager
 async def running(
-    engine: Engine, recipe: Recipe, tuning: Tuning, layout: Layout, folder: Path, timeout_s: float
+    engine: Engine, recipe: Recipe, tuning: Tuning, layout: Layout, place: Path, timeout_s: float
 ) -> AsyncIterator[Server]:
-    """`folder` is made for this server, and deleted after it."""
+    """The server gets a folder of its own inside `place`."""
     async with AsyncExitStack() as held:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)  # noqa: ASYNC240
+        folder = Path(tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=place))
         held.callback(shutil.rmtree, folder, ignore_errors=True)
         launch = engine.launch(recipe, tuning, layout, folder)
         # A socket's path is limited to 108 bytes, and a home's is not.
@@ -137,6 +148,7 @@ async def _ready(server: Server, relay: asyncio.Task[None], timeout_s: float) ->
             if (await server.http.get(path, timeout=1)).is_success:
                 return
         await asyncio.sleep(0.02)
-    problem = "; ".join(server.troubles) or "its server did not start"
+    await server.process.wait()
+    problem = server.last_words[:900] or "its server did not start"
     kind = OutOfMemory if server.ran_out else Unavailable
     raise kind(f"cannot load {server.recipe.file}: {problem}; see `rung logs worker`")

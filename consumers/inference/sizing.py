@@ -16,7 +16,9 @@ USUAL_SLOTS = (16, 8, 4)
 CHEAP_SLOTS_MB = 3072
 # Prompts that have left their slot are kept in RAM, up to this many windows' worth.
 CACHED_WINDOWS = 8
-MAX_CACHE_MB = 8192
+MAX_CACHE_MB = 2048
+# A state-space model keeps this many earlier states for each slot.
+CHECKPOINTS = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,17 @@ class Layout:
     ram_mb: int
     vram_mb: int
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.gpu_layers, self.slots
+
+    @property
+    def next_try(self) -> tuple[int, int]:
+        """The largest shape to try once the estimate for this one has proved too low."""
+        if self.slots > 1 or not self.gpu_layers:
+            return self.gpu_layers, self.slots // 2
+        return self.gpu_layers * 3 // 4, 1
+
     def fits(self, room: Room) -> bool:
         return self.ram_mb <= room.ram_mb and self.vram_mb <= (room.vram_mb or 0)
 
@@ -52,7 +65,7 @@ class Bulk:
     @classmethod
     def of(cls, files: list["Facts"], window: int, other_bytes: int = 0) -> "Bulk":
         weights = sum(facts.size for facts in files) + other_bytes
-        slot = window * sum(facts.token_bytes for facts in files)
+        slot = sum(window * it.token_bytes + (1 + CHECKPOINTS) * it.state_bytes for it in files)
         return cls(weights // MB + 1, slot // MB + 1, files[0].layers + 1)
 
     @property
@@ -70,10 +83,3 @@ class Bulk:
             for cached_mb in (cache_mb, min(cache_mb, self.slot_mb)):
                 ram_mb = OVERHEAD_MB + whole_mb - gpu_mb + cached_mb
                 yield Layout(count, layers, cached_mb, ram_mb, layers and GPU_OVERHEAD_MB + gpu_mb)
-
-
-def after_running_out(layout: Layout) -> Room:
-    """The most that the next try may take, since the estimate was too low."""
-    if layout.vram_mb:
-        return Room(2**40, layout.vram_mb * 3 // 4)
-    return Room(layout.ram_mb * 3 // 4)

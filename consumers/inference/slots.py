@@ -11,6 +11,8 @@ from typing import Any
 import httpx
 import msgspec
 
+from .chat import SILENCE_S
+
 Request = dict[str, Any]
 
 
@@ -55,20 +57,26 @@ class Slots:
                 shared.calls -= 1
                 if not shared.calls:
                     del self._shared[prompt]
-                    (self._folder / prompt).unlink(missing_ok=True)
+                    self._delete_what_nobody_needs()
+
+    def _delete_what_nobody_needs(self) -> None:
+        """The server may finish saving after the call that asked for it was withdrawn."""
+        for file in self._folder.glob("*.slot"):
+            if file.stem not in self._shared:
+                file.unlink(missing_ok=True)
 
     async def _share(self, request: Request, prompt: str, shared: _Shared, is_known: bool) -> None:
         """If any of this fails, the call reads the prompt itself, and reports its own errors."""
 
         async def slot(action: str) -> bool:
             url = f"../slots/{request['id_slot']}?action={action}"
-            return (await self._http.post(url, json={"filename": prompt})).is_success
+            return (await self._http.post(url, json={"filename": f"{prompt}.slot"})).is_success
 
-        with suppress(httpx.HTTPError):
-            async with shared.reading:
+        with suppress(httpx.HTTPError, TimeoutError):
+            async with asyncio.timeout(SILENCE_S), shared.reading:
                 if not shared.is_saved:
                     await self._http.post("chat/completions", json=request | {"max_tokens": 1})
                     shared.is_saved = await slot("save")
                     return
             if not is_known:
-                await slot("restore")
+                await asyncio.wait_for(slot("restore"), SILENCE_S)

@@ -27,6 +27,12 @@ def is_small(role: Role) -> bool:
     return (billions(role) or REPAIRS_FROM_BILLIONS) < REPAIRS_FROM_BILLIONS
 
 
+def smallest_first(names: list[str], roles: dict[str, Role]) -> list[str]:
+    """By their sizes if all are known, and otherwise as they are."""
+    sizes = {name: billions(roles[name]) or 0 for name in names}
+    return sorted(names, key=sizes.__getitem__) if all(sizes.values()) else names
+
+
 def attempts_for(role: Role, at_least: int) -> int:
     """A `url` may charge for each call, so it gets no more than the least."""
     size = None if role.model.url else billions(role)
@@ -38,7 +44,7 @@ def of_samples(roles: list[Role]) -> list[Estimate]:
     sizes = [*filter(None, map(billions, roles))]
     if len(sizes) < len(roles):
         return [Estimate(0.5, 10.0**position) for position in range(len(roles))]
-    return [Estimate(0.6 * size / (size + 0.4), 0.4 + 1.5 * size) for size in sizes]
+    return [Estimate(0.55 / (1 + 0.2 / size**1.5), 0.4 + 1.5 * size) for size in sizes]
 
 
 def of_a_repair(role: Role, sample: Estimate) -> Estimate:

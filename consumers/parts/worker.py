@@ -34,8 +34,8 @@ FRESH_S = 1
 class Trade(Protocol):
     """A way of doing some kinds of work."""
 
-    async def check(self, need: Need) -> None:
-        """Raise what this host lacks for it."""
+    async def check(self, need: Need) -> bool | None:
+        """Raise what this host lacks for it. True means that it is still being fetched."""
         ...
 
     async def perform(self, job: Job) -> None:
@@ -141,24 +141,23 @@ class Worker:
 
     async def _answer(self, call: live.RollCall) -> None:
         for need in call.needs:
-            self._answers[need.key] = (
-                live.Answer(call.seq, await self._lack(need)),
-                time.monotonic(),
-            )
+            self._answers[need.key] = await self._answer_to(call.seq, need), time.monotonic()
         self._answered.set()
 
-    async def _lack(self, need: Need) -> str | None:
+    async def _answer_to(self, seq: int, need: Need) -> live.Answer:
+        if lack := self._lack(need):
+            return live.Answer(seq, lack)
+        try:
+            return live.Answer(seq, None, bool(await self._trades[need.kind].check(need)))
+        except (RungError, OSError) as error:
+            return live.Answer(seq, str(error))
+
+    def _lack(self, need: Need) -> str | None:
         if not self._host.slots.get(need.kind):
             return f"it takes no {'calls' if need.role else 'checks'}"
         if need.role and self._roles and need.role not in self._roles:
             return f"it does not take the role {need.role}"
-        if need.gpu and not self._host.gpus:
-            return "it has no GPU"
-        try:
-            await self._trades[need.kind].check(need)
-        except (RungError, OSError) as error:
-            return str(error)
-        return None
+        return "it has no GPU" if need.gpu and not self._host.gpus else None
 
     async def _beat(self) -> None:
         while True:

@@ -101,12 +101,18 @@ class Batch(Struct, omit_defaults=True):
 class Host(Struct):
     joined: HostJoined
     left_at: float | None = None
-    # The local model that has its cores, since when, and when it last served someone who waits.
+    # The local model that has its cores, since when, and the key of its last call's need.
     model: str = ""
     turn_at: float = 0
+    need: str = ""
+    # When it last served anyone, and someone who waits.
+    served_at: float = 0
     interactive_at: float = 0
     # Those of each model that it has loaded.
     slots: dict[str, int] = {}
+    # What its last load took, and whether a model has had to make room for another.
+    load_s: float = 0
+    is_tight: bool = False
 
 
 class Board(Struct):

@@ -13,7 +13,7 @@ from ...events.batches import (
 from ...events.envelope import Record
 from ...events.hosts import HostDrained, HostJoined, HostLeft
 from ...events.log import SCHEDULER_SUBJECT, batch_subject
-from ...events.models import ModelLoaded
+from ...events.models import ModelLoaded, ModelUnloaded
 from ...events.scheduling import (
     LeasesExpired,
     LimitsSet,
@@ -63,8 +63,10 @@ def evolve(board: Board, record: Record) -> None:
         case HostJoined() | HostLeft() | HostDrained():
             _note_host(board, event, record.time.timestamp())
         case ModelLoaded() if host := board.hosts.get(seat_of(event.worker)):
-            host.slots[event.key] = event.slots
+            host.slots[event.key], host.load_s = event.slots, event.duration_s
             host.turn_at = record.time.timestamp() + LOADS_IN_A_TURN * event.duration_s
+        case ModelUnloaded(cause="room") if host := board.hosts.get(seat_of(event.worker)):
+            host.is_tight = True
         case LimitsSet():
             board.roles |= event.roles
             board.clients |= event.clients
@@ -122,6 +124,7 @@ def _use_the_cores(board: Board, work: Work, worker: str, at: float) -> None:
     if (model := board.queues[work.need].need.model) and (host := board.hosts.get(seat_of(worker))):
         if model != host.model:
             host.model, host.turn_at = model, at
+        host.need, host.served_at = work.need, at
         host.interactive_at = at if board.lane_of(work).share.interactive else host.interactive_at
 
 

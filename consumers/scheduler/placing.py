@@ -1,7 +1,6 @@
 """Where one piece of work goes now, what it waits for, or why it is given up. This is pure."""
 
 from collections import Counter, defaultdict
-from math import inf
 from typing import NamedTuple
 
 from ...events.base import Need
@@ -33,7 +32,7 @@ class Round:
     def __init__(self, board: Board, sight: Sight) -> None:
         self._board = board
         self._sight = sight
-        # By a worker and a kind, by a seat and a need, by a role, and by a batch.
+        # By a worker and a kind or a model, by a seat and a need, by a role, and by a batch.
         self._held: Counter[tuple[str, str]] = Counter()
         self._probing: set[tuple[str, str]] = set()
         self._role_calls: Counter[str] = Counter()
@@ -72,6 +71,7 @@ class Round:
     def _hold(self, work: Work, worker: str) -> None:
         need, share = self._about(work)
         self._held[worker, need.kind] += 1
+        self._held[worker, need.model] += 1
         if need.role:
             self._role_calls[need.role] += need.kind == "url"
             self._batch_calls[share.batch_id] += 1
@@ -184,9 +184,10 @@ class Round:
         def load(host: HostJoined) -> int:
             return sum(self._held[host.worker, kind] for kind in host.slots)
 
-        def room(host: HostJoined) -> float:
-            slots = self._board.hosts[host.seat].slots.get(need.model, 1) if need.model else inf
-            return min(slots, host.slots.get(need.kind, 0)) - self._held[host.worker, need.kind]
+        def room(host: HostJoined) -> int:
+            left = host.slots.get(need.kind, 0) - self._held[host.worker, need.kind]
+            slots = self._board.hosts[host.seat].slots.get(need.model, 1)
+            return min(left, slots - self._held[host.worker, need.model]) if need.model else left
 
         usable = [host for host in hosts if host.worker not in self._set_aside]
         if usable and work.losses >= LOSSES_TO_ISOLATE:

@@ -63,7 +63,11 @@ class Turns:
 
     def _under_way(self, batch_id: str, batch: Batch) -> Iterator[_Try]:
         board = self._board
-        calls = [w for w in map(board.work.__getitem__, board.leases) if self._need(w).role]
+        # A local call that runs holds its own host already, and must not hold the others.
+        kinds = ("url", "local") if batch.max_tokens else ("url",)
+        calls = [
+            w for w in map(board.work.__getitem__, board.leases) if self._need(w).kind in kinds
+        ]
         for work in [*calls, *self._ready]:
             if board.lane_of(work).share.batch_id == batch_id:
                 need, owner = self._need(work), board.tasks.get(work.task_id)
@@ -98,6 +102,7 @@ class Turns:
             for work in self._ready
             if self._need(work).model
             and self._can_do(host.joined, work.need)
+            and not self._is_preparing(host.joined.worker, work)
             and not self._is_too_dear(work, host.joined)
         ]
         own = [lane for model, lane in wanting if model == host.model]
@@ -111,12 +116,32 @@ class Turns:
             stays = any(it.share.interactive for it in own)
         else:
             stays = bool(own) or now - host.interactive_at < BETWEEN_TRIES_S
+        stays = stays or self._is_worth_a_wait(host)
         return host.model if stays and now - max(host.turn_at, lane.served_at) < TURN_S else rival
+
+    def _is_worth_a_wait(self, host: Host) -> bool:
+        """Where a change of model costs a load, wait that long for a check that may well fail."""
+        board = self._board
+        if not host.is_tight or self._sight.now - host.served_at > host.load_s:
+            return False
+        running = map(board.work.__getitem__, board.leases)
+        checks = (work for work in [*running, *self._heads] if not self._need(work).role)
+        owners = (board.tasks.get(work.task_id) for work in checks)
+        return any(owner and owner.calling == host.need for owner in owners)
 
     @cached_property
     def _generating(self) -> set[str]:
-        leases, work = self._board.leases, self._board.work
-        return {seat_of(lease.worker) for id, lease in leases.items() if self._need(work[id]).model}
+        """The seats whose cores a model is using."""
+        leased = ((self._board.work[id], it.worker) for id, it in self._board.leases.items())
+        return {
+            seat_of(worker)
+            for work, worker in leased
+            if self._need(work).model and not self._is_preparing(worker, work)
+        }
+
+    def _is_preparing(self, worker: str, work: Work) -> bool:
+        answer = self._sight.answers.get(worker, {}).get(work.need)
+        return bool(answer and answer.is_preparing)
 
     @cached_property
     def _ready(self) -> list[Work]:

@@ -51,8 +51,8 @@ class Tuner:
         most = min(model.threads or 10**6, len(os.sched_getaffinity(0)))
         choices: dict[str, list[Any]] = {
             "threads": sorted({min(n, most) for n in (max(cores() // 2, 1), cores(), most)}),
-            "slots": [model.slots] if model.slots else [*SLOTS],
             "speculation": recipe.suitable.speculations[::-1],
+            "slots": [model.slots] if model.slots else [*SLOTS],
         }
         best = Tuning(choices["slots"][0], 0, "none")
         for name, values in choices.items():

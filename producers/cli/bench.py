@@ -72,7 +72,15 @@ def patches(
     figures = summary_of(runs, len(race.tasks))
     if as_json:
         return print_json(figures)
-    columns = ("model", "solved", "seconds", "tries", "baseline_count_at", "fail_hidden")
+    columns = (
+        "model",
+        "solved",
+        "seconds",
+        "tries",
+        "baseline_count_at",
+        "fail_hidden",
+        "with_hidden",
+    )
     rows = [(arm, run) for arm in runs for run in figures[arm]["runs"]]
     return print_table(
         [{"arm": arm} | {c.replace("_", " "): run[c] for c in columns} for arm, run in rows]

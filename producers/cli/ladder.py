@@ -20,9 +20,9 @@ batch_option = click.option("--batch", metavar="ID", help="Only the tasks of thi
 @json_option
 def stats(batch: str | None, as_json: bool) -> None:
     """Compare the ladder with its smallest and its largest model, on your own tasks."""
-    from ..comparing import ladder_of
+    from ..comparing import ends_of
 
-    smallest, *_, largest = ladder_of(home_registry()) * 2
+    smallest, largest = ends_of(home_registry())
     history = _history(batch)
     ladders = {
         "ladder": history.actual(),

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from ...consumers.dispatcher.briefing import MAX_REFERENCES, focus_of
 from ...consumers.inference.chat import TooLong
 from ...consumers.inference.lines import Line, LocalLine, RemoteLine
 from ...consumers.inference.remote import client_for
@@ -18,6 +19,7 @@ from ...consumers.parts.edits.replies import read_reply
 from ...consumers.parts.edits.routing import Scope
 from ...consumers.parts.edits.texts import plain
 from ...consumers.parts.prompts.fitting import fit
+from ...consumers.parts.prompts.openings import head_of
 from ...consumers.parts.prompts.render import Brief
 from ...consumers.parts.snapshots.tree import Tree
 from ...events.pinned import Role
@@ -27,7 +29,9 @@ from .track import Track
 
 REPAIR_TURNS = 2
 SAMPLING_TEMPERATURE = 0.8
-END_OF_CODE = "\n```\n"
+# No blank line follows a fence that opens a block.
+END_OF_CODE = "\n```\n\n"
+EXAMPLES = ["\nprint(", "\nassert ", "\nif __name__", "\ndef test", "\n# Test", "\n# Example"]
 
 
 @dataclass(frozen=True)
@@ -90,29 +94,45 @@ async def _started(role: Role, slots: int | None, workshop: Workshop) -> AsyncIt
 async def _ask(
     track: Track, model: _Model, number: int, temperature: float, reply: str = "", problem: str = ""
 ) -> str:
-    """The files and the task, as a person would put them. No reply is an empty one."""
-    task, role = track.tasks[number], model.role
-    code = await (await _tree(track, task)).read_all(task.files)
-    brief = Brief(task.objective, task.objective, "files", writes=task.files)
-    brief = replace(brief, code={path: plain(data) for path, data in code.items()})
+    """No reply is an empty one. The limit on its length follows the rule that rung's have."""
+    role, brief = model.role, await _brief(track, track.tasks[number])
     window = role.model.context_length
     prompt = fit(replace(brief, reply=reply, problem=problem), [], window * 3 // 4)
+    usual = prompt.code_tokens + role.spare_tokens // (2 if brief.focus else 1)
     track.run.tries += 1
-    request = {
+    request: dict[str, object] = {
         "model": role.model.name,
         "messages": [{"role": m.role, "content": m.content} for m in prompt.messages],
-        "max_tokens": role.max_tokens or prompt.code_tokens + role.spare_tokens // 2,
+        "max_tokens": min(
+            role.max_tokens or usual << track.cut_off[number], window - prompt.tokens
+        ),
         "temperature": temperature,
         "seed": 1_000_000 * track.seed + track.run.tries,
     }
+    if len(brief.writes) == 1:
+        request["stop"] = [END_OF_CODE, *EXAMPLES * bool(brief.focus and not role.model.url)]
     try:
-        answer = await model.line().complete(
-            request | {"stop": [END_OF_CODE]} if len(task.files) == 1 else request
-        )
+        answer = await model.line().complete(request)
     except TooLong:
         return ""
+    track.cut_off[number] = (track.cut_off[number] + 1) * (answer.finish_reason == "length")
     is_open = answer.finish_reason == "stop" and answer.text.count("```") % 2
     return answer.text + END_OF_CODE * is_open
+
+
+async def _brief(track: Track, task: ShortTask) -> Brief:
+    """The files and the task, asking for the function by name, and the tests where they help."""
+    tree = await _tree(track, task)
+    tests = [path for test in task.tests for path in tree.under(test.partition("::")[0])]
+    code, references = [
+        {path: plain(data) for path, data in (await tree.read_all(paths)).items()}
+        for paths in (task.files, tests[:MAX_REFERENCES])
+    ]
+    brief = Brief(task.objective, task.objective, "files", writes=task.files, code=code)
+    focus = focus_of(brief, [])
+    head = head_of("".join(code.values()), focus[0]) if len(focus) == 1 else None
+    is_specified = head and head.is_stub and head.is_documented
+    return replace(brief, focus=focus, references={} if is_specified else references)
 
 
 async def _judge(track: Track, number: int, reply: str) -> str:
@@ -120,9 +140,12 @@ async def _judge(track: Track, number: int, reply: str) -> str:
     task, blobs = track.tasks[number], track.client.log.blobs
     tree = await _tree(track, task)
     writable = {path: await tree.read(path) for path in task.files}
+    # rung's own models need not copy a docstring, so these are not held to copying it exactly.
+    instruction = f"{task.objective}\nThe examples may change."
     try:
-        files = read_reply(reply, Scope(writable, {}, tree.paths, task.objective))
+        files = read_reply(reply, Scope(writable, {}, tree.paths, instruction))
     except Refusal as refusal:
+        track.run.refused += 1
         return str(refusal)
     if not files:
         return "The reply changes nothing."

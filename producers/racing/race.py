@@ -19,7 +19,7 @@ from ...consumers.parts.learning.experience import BOOKMARK, Tallies
 from ...consumers.parts.machine import MACHINE
 from ...consumers.parts.processes import first_error
 from ...events.calls import LlmResponded
-from ...events.task import TaskEnded
+from ...events.task import ReplyRefused, TaskEnded
 from ...ops import stack
 from ...ops.benchmarks.rig import scratch_home
 from ...ops.home import Home
@@ -73,7 +73,8 @@ class Race:
     ) -> dict[str, list[Run]]:
         """The baseline is greedy, so it runs once. The others take turns, for its time."""
         names = [rung.role for rung in self._ladders.for_step(None)]
-        largest, best = self._largest(names), self._best(names)
+        names = guesses.smallest_first(names, self.registry.roles)
+        largest, best = names[-1], self._best(names)
         workshop, roles = Workshop(show), {n: self._ladders.pin_role(n) for n in names}
         for role in roles.values():
             if not role.model.url:
@@ -101,10 +102,6 @@ class Race:
     def _ladders(self) -> Ladders:
         return Ladders(self.registry, next(iter(self.tasks.values())), MACHINE)
 
-    def _largest(self, names: list[str]) -> str:
-        sizes = {name: guesses.billions(self.registry.roles[name]) or 0 for name in names}
-        return max(reversed(names), key=sizes.__getitem__) if all(sizes.values()) else names[-1]
-
     def _best(self, names: list[str]) -> str:
         """By the record of the user's own home, or else the middle one."""
         marked = read_bookmark(Home.from_environment().root / "bookmarks" / BOOKMARK, Tallies)
@@ -130,7 +127,9 @@ class Race:
                 telling.cancel()
                 if track.batch_id:
                     await client.cancel(track.batch_id)
-                run.fail_hidden = await self._fail_hidden(track) if self.hidden else None
+                if self.hidden:
+                    run.with_hidden = len(run.patches.keys() & self.hidden.keys())
+                    run.fail_hidden = await self._fail_hidden(track)
 
         self.say(f"{name}{f', seed {seed}' * bool(seed)}: {model}")
         run = Run(model)
@@ -176,6 +175,7 @@ async def _rung(track: Track) -> None:
         async for records in batches:
             for record in records:
                 track.run.tries += isinstance(event := record.event, LlmResponded)
+                track.run.refused += isinstance(event, ReplyRefused)
                 if isinstance(event, TaskEnded):
                     number = left.pop(event.task_id)
                     if event.outcome == "verified":
@@ -201,7 +201,9 @@ def summary_of(runs: dict[str, list[Run]], tasks: int) -> dict[str, Any]:
             "baseline_count_at": run.solved_at[count - 1]
             if 0 < count <= len(run.patches)
             else None,
+            "refused": run.refused,
             "fail_hidden": run.fail_hidden,
+            "with_hidden": run.with_hidden,
         }
 
     summary: dict[str, Any] = {"tasks": tasks}

@@ -1,6 +1,7 @@
 """What all arms of a race share: the tasks, the gates and the clock."""
 
 import time
+from collections import Counter
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
@@ -21,6 +22,8 @@ class Run:
     tries: int = 0
     solved_at: list[float] = field(default_factory=list)
     patches: dict[int, Edits] = field(default_factory=dict)
+    refused: int = 0
+    with_hidden: int | None = None
     fail_hidden: int | None = None
 
 
@@ -32,6 +35,8 @@ class Track:
     seed: int
     run: Run
     started: float = field(default_factory=time.time)
+    # How many of each task's last replies in a row were cut off.
+    cut_off: Counter[int] = field(default_factory=Counter)
     batch_id: str | None = None
 
     def solved(self, number: int, edits: Edits, at: float) -> None:

@@ -63,7 +63,8 @@ class _Comparison:
         if isinstance(old, Import) or is_filler(old):
             return True
         if isinstance(old, ast.ClassDef) and isinstance(new, ast.ClassDef):
-            return self.keeps_all(old.body, new.body)
+            had, has = ((*it.bases, *it.keywords, *it.decorator_list) for it in (old, new))
+            return bool(has or not had) and self.keeps_all(old.body, new.body)
         if new:
             return (is_stub(old) or not is_stub(new)) and not lost_docstring(
                 old, new, self.instruction

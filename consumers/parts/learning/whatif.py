@@ -39,6 +39,11 @@ def tallies_of(tasks: list[list[Tried]]) -> dict[str, Tally]:
     return dict(tallies)
 
 
+def first_chance(tally: Tally) -> float:
+    """A short record proves neither never nor always."""
+    return min((tally.passes + 0.5) / (tally.freshness + 1), 1)
+
+
 def as_it_went(tasks: list[list[Tried]]) -> Forecast:
     solved = sum(any(tried.passed for tried in tries) for tries in tasks)
     seconds = sum(tried.seconds for tries in tasks for tried in tries)
@@ -57,10 +62,11 @@ def forecast(tasks: list[list[Tried]], ladder: list[tuple[str, int]]) -> Forecas
                 unused.remove(tried)
                 chance, seconds, is_proven = float(tried.passed), tried.seconds, tried.passed
             else:
-                tally, is_decided = tallies.get(model, Tally(1, 1)), False
-                first_chance = min(tally.passes / tally.freshness, 1)
-                chance = first_chance * freshness(_arm(model), known_failures)
-                seconds = tally.seconds / tally.tries
+                tally, is_decided = tallies.get(model), False
+                chance = (
+                    first_chance(tally) * freshness(_arm(model), known_failures) if tally else 0
+                )
+                seconds = tally.seconds / tally.tries if tally else 0
                 known_failures.append(_arm(model))
             total.seconds += open * seconds
             open *= 1 - chance

@@ -40,12 +40,14 @@ def head_of(code: str, name: str) -> Head | None:
         return None
     is_documented, owner = is_text(first), full_name.rpartition(".")[0]
     until = source.span(first)[1] if is_documented else source.comments_start(first)
-    whole, text = "".join(source.lines[start:end]), "".join(source.lines[start:until]).rstrip()
+    if is_stub := _is_unwritten(function):  # Its comments may be all that says what is wanted.
+        until = next((source.span(s)[0] for s in function.body if not is_text(s)), until)
+    text, body = "".join(source.lines[start:until]).rstrip(), "".join(source.lines[until - 1 : end])
     stops = _AFTER_A_FUNCTION + _AFTER_A_METHOD * bool(owner)
     return Head(
         text=f"class {owner}:\n{text}" if owner else text,
-        stops=[stop for stop in stops if stop not in whole],
-        is_stub=_is_unwritten(function),
+        stops=[stop for stop in stops if stop not in body],
+        is_stub=is_stub,
         is_documented=is_documented,
         rest="".join(source.lines[:start] + source.lines[end:]).strip("\n"),
     )
