@@ -114,11 +114,10 @@ class Queries:
         return row["s"]
 
     async def tries(self, task_ids: list[str] | None = None) -> Rows:
-        """Those of the tasks that ran to their end, oldest first."""
+        """Oldest first. Without those of cancelled tasks, only the easy ones would be left."""
         return await self.sql(
             """SELECT tries.* FROM tries JOIN tasks USING (task_id)
-               WHERE outcome NOT IN ('cancelled', 'environment')
-                 AND (%s::text[] IS NULL OR task_id = ANY (%s::text[]))
+               WHERE %s::text[] IS NULL OR task_id = ANY (%s::text[])
                ORDER BY ended_at, task_id, step_id, attempt""",
             [task_ids, task_ids],
         )

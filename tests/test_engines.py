@@ -9,6 +9,7 @@ from hosting import ask, put_on_path, real_server, unseen, use_tiny
 from samples import FIX_ADD
 from tiny import tiny_model
 
+from rung.consumers.inference import sizing, slots
 from rung.consumers.inference.engine import Native
 from rung.consumers.inference.lines import LocalLine
 from rung.consumers.inference.recipe import recipe_for
@@ -78,12 +79,21 @@ async def test_an_older_server_gets_the_flags_that_it_knows(tmp_path):
     assert not {"--load-mode", "--spec-type", "--cache-ram", "--kv-unified"} & set(flags)
 
 
-@pytest.mark.parametrize("is_shared", [True, False])
-async def test_samples_that_run_together_read_their_prompt_once(tmp_path, is_shared):
+@pytest.mark.parametrize(
+    ("is_shared", "room", "readings"),
+    [(True, 2**30, [1, 1, 0]), (True, 0, [1, 1, 1]), (False, 0, [4, 4, 4])],
+)
+async def test_samples_read_their_prompt_once_while_there_is_room_to_keep_it(
+    tmp_path, monkeypatch, is_shared, room, readings
+):
+    async def times_read(word):
+        request = {"messages": [{"role": "user", "content": word * 100}], "max_tokens": 50}
+        calls = (LocalLine(server, unseen, is_shared).complete(request) for _ in range(4))
+        return sum(r.input_tokens - r.cached_tokens > 400 for r in await asyncio.gather(*calls))
+
+    monkeypatch.setattr(slots, "MAX_SAVED_BYTES", room)
+    monkeypatch.setattr(sizing, "MAX_CACHE_MB", 0)
     workshop = Workshop(unseen)
     model = Model(name="m", context_length=1024, path=str(tiny_model(tmp_path / "m.gguf")))
-    request = {"messages": [{"role": "user", "content": "word " * 100}], "max_tokens": 50}
     async with workshop.serving(await workshop.prepare(model), Tuning(4, 1, "none")) as server:
-        calls = (LocalLine(server, unseen, is_shared).complete(request) for _ in range(4))
-        unread = [r.input_tokens - r.cached_tokens for r in await asyncio.gather(*calls)]
-    assert max(unread) == 1 if is_shared else min(unread) > 500
+        assert [await times_read(word) for word in ("first", "other", "first")] == readings

@@ -2,6 +2,8 @@
 
 import json
 import random
+import threading
+import uuid
 from collections import Counter
 from functools import reduce
 from pathlib import Path
@@ -10,7 +12,7 @@ import pytest
 import yaml
 from histories import a_step, ladder, submitted
 from msgspec.structs import replace
-from samples import FIX_ADD, RIGHT, SOURCES, WRONG, write
+from samples import FIX_ADD, RIGHT, SOURCES, WRONG, eventually, write
 from scripted import Say
 from test_decide import checked, failed
 
@@ -20,6 +22,8 @@ from rung.consumers.dispatcher.state import evolve
 from rung.consumers.parts.learning.odds import Arm, Tally, estimates
 from rung.consumers.parts.learning.whatif import Tried, forecast
 from rung.events.pinned import Estimate
+
+TASK = {"objective": "Fix add", "sources": SOURCES, "files": "calc.py", "tests": "test_calc.py"}
 
 
 def learned(small, large, attempts=4, **first):
@@ -122,8 +126,7 @@ def test_whatif_comes_close_to_what_another_ladder_really_does():
 def test_a_ladder_learns_to_skip_a_role_that_never_passes_and_replays_exactly(own_rung, models):
     rung, registry = own_rung, Path(own_rung.env["RUNG_REGISTRY"])
     models.script(small=Say(WRONG, delay_s=0.5), large=RIGHT)
-    task = {"objective": "Fix add", "sources": SOURCES, "files": "calc.py", "tests": "test_calc.py"}
-    write(rung.cwd, {"tasks.jsonl": "\n".join(json.dumps(task | {"key": n}) for n in range(5))})
+    write(rung.cwd, {"tasks.jsonl": "\n".join(json.dumps(TASK | {"key": n}) for n in range(5))})
     rung("wait", rung.json("submit", "tasks.jsonl")["batch_id"])
     assert models.asked() == ["small"] * 10 + ["large"] * 5, "cheap tries before dear ones"
 
@@ -149,3 +152,14 @@ def test_a_ladder_learns_to_skip_a_role_that_never_passes_and_replays_exactly(ow
     assert "small:2 large:1" in rung("whatif", registry).out
     assert rung("whatif", "larg:1").status == rung("whatif", "large:0").status == 2
     assert len(models.requests) == calls
+
+
+def test_stats_count_a_task_that_was_cancelled_after_a_failure(rung, models):
+    models.script(small=[WRONG, Say(RIGHT, hold=(never := threading.Event()))])
+    write(rung.cwd, {"tasks.jsonl": json.dumps(TASK | {"key": uuid.uuid4().hex})})
+    batch_id = rung.json("submit", "tasks.jsonl")["batch_id"]
+    eventually(lambda: len(models.requests) == 2)
+    rung("cancel", batch_id)
+    never.set()
+    stats = rung.json("stats", "--batch", batch_id)
+    assert (stats["tasks"], stats["ladder"]["solved"]) == (1, 0)

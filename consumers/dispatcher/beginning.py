@@ -7,7 +7,7 @@ from ..parts.prompts.openings import CLOSING, FENCE, head_of
 from ..parts.prompts.render import Brief
 
 # A small model does better by a docstring alone, so only one try in so many also sees the tests.
-TESTS_ONE_IN = 4
+TESTS_ONE_IN = 8
 
 
 def begun(brief: Brief, spans: list[Span], turn: int) -> tuple[Brief, list[Span]]:

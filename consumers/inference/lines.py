@@ -11,6 +11,7 @@ from ...events.base import Spent
 from ..parts.prompts.tokens import count_tokens
 from .chat import Chat, Mute, Silent
 from .server import Server
+from .slots import Taken
 from .stream import Reply
 
 # How long a reply may stand still once it has begun. A local one waits for others' prompts.
@@ -65,9 +66,9 @@ class LocalLine(Chat):
         self.spent: Spent = "all"
         try:
             async with (
-                slots.taken_for(request, self._is_shared) if slots else nullcontext(request)
-            ) as request:
-                reply = await super().complete(request)
+                slots.taken_for(request, self._is_shared) if slots else nullcontext(Taken(request))
+            ) as taken:
+                reply = await super().complete(taken.request)
         except (Mute, Silent):
             server.is_hung = True
             raise
@@ -75,6 +76,7 @@ class LocalLine(Chat):
         return replace(
             reply,
             text=reply.text.removeprefix(opening),  # Some builds send it back.
+            cached_tokens=max(reply.cached_tokens - taken.read_tokens, 0),
             opening=opening,
             closing="\n```" if is_open else "",
         )

@@ -44,6 +44,7 @@ def overhead(tasks: int, rounds: int, as_json: bool) -> None:
     help="A batch whose tasks name their files and tests.",
 )
 @click.option("--seeds", type=click.IntRange(1, 99), default=1, help="Runs of the last two arms.")
+@click.option("--first-seed", type=click.IntRange(1, 999), default=1, help="To go on with a race.")
 @click.option("--seconds", type=click.FloatRange(1), help="Skip the baseline, and allow this long.")
 @click.option("--only", type=click.Choice(["sampling", "rung"]), help="One of the last two arms.")
 @click.option("--plot", type=click.Path(path_type=Path), help="The SVG file to draw into.")
@@ -51,6 +52,7 @@ def overhead(tasks: int, rounds: int, as_json: bool) -> None:
 def patches(
     tasks: Path,
     seeds: int,
+    first_seed: int,
     seconds: float | None,
     only: str | None,
     plot: Path | None,
@@ -66,7 +68,12 @@ def patches(
     race = Race.of(tasks, home_registry(), say)
     plot = plot or Home.from_environment().folder("benchmarks") / "patches.svg"
     plot.touch()  # So that a wrong path is found before the race, and not after it.
-    runs = race.run(seeds, seconds, [only] if only else ["sampling", "rung"], Telling())
+    runs = race.run(
+        range(first_seed, first_seed + seeds),
+        seconds,
+        [only] if only else ["sampling", "rung"],
+        Telling(),
+    )
     plot.write_text(svg_of(runs, len(race.tasks)))
     say(f"The plot is in {plot}")
     figures = summary_of(runs, len(race.tasks))

@@ -55,13 +55,14 @@ def print_overview(overview: dict[str, list[Row]]) -> None:
 
 
 def host_rows(hosts: list[Row]) -> list[Row]:
-    kinds = {"gates": "checks", "local": "local", "url": "url"}
+    # A local model has slots of its own.
+    kinds = {"gates": "{} checks", "local": "local models", "url": "{} url"}
     return [
         {
             "name": host["name"],
             "state": host["state"],
             "running": host["running"],
-            "slots": ", ".join(f"{n} {kinds[kind]}" for kind, n in host["slots"].items()),
+            "slots": ", ".join(kinds[kind].format(n) for kind, n in host["slots"].items()),
             "cpus": host["cpus"],
             "memory": f"{host['memory_mb'] / 1024:.0f} GiB",
             "gpus": ", ".join(

@@ -69,7 +69,7 @@ class Race:
         return cls(tasks, hidden, registry, say)
 
     def run(
-        self, seeds: int, seconds: float | None, others: list[str], show: Show
+        self, seeds: range, seconds: float | None, others: list[str], show: Show
     ) -> dict[str, list[Run]]:
         """The baseline is greedy, so it runs once. The others take turns, for its time."""
         names = [rung.role for rung in self._ladders.for_step(None)]
@@ -92,7 +92,7 @@ class Race:
             ),
             "rung": (", ".join(names), _rung),
         }
-        for seed in range(1, seeds + 1):
+        for seed in seeds:
             for name in others:
                 model, arm = arms[name]
                 runs.setdefault(name, []).append(self._once(name, model, arm, seed, seconds))
