@@ -71,7 +71,7 @@ class LocalModels:
             shutil.rmtree(left_by_a_killed_worker, ignore_errors=True)
 
     def is_preparing(self, need: Need) -> bool:
-        """Whether its files or the server are on their way, so that other models may run."""
+        """Whether its files are on their way, so that other models may run."""
         return any(
             time.monotonic() - at > QUICK_S for key, at in self._preparing if key == need.model
         )
@@ -137,9 +137,10 @@ class LocalModels:
         self._preparing.append(mark := (need.model, time.monotonic()))
         try:
             recipe = await recipe_for(job.task.roles[need.role].model, self._models, job.show)
-            return recipe, await self._engine(job.show)
         finally:
             self._preparing.remove(mark)
+        # No other model could run while the server is built, so that keeps the turn.
+        return recipe, await self._engine(job.show)
 
     async def _load(self, job: Job, key: str) -> None:
         recipe, engine = await self._prepare(job)
