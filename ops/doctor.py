@@ -19,6 +19,7 @@ from ..consumers.inference.recipe import recipe_for
 from ..consumers.inference.remote import client_for
 from ..consumers.intake.models import pin_model
 from ..consumers.parts.environments import probe
+from ..consumers.parts.jobs import unseen
 from ..consumers.parts.sandbox.run import try_out
 from ..events.connection import connect
 from ..events.log import Log
@@ -148,9 +149,6 @@ def _registry(home: Home) -> Iterator[Finding]:
 
 def _refusals(registry: Registry, name: str) -> list[str]:
     """Only files that are here can be asked."""
-
-    async def unseen(_: object) -> None:
-        pass
 
     with suppress(RungError):
         model, models = pin_model(registry, name), cache_folder("models")

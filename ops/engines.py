@@ -36,7 +36,7 @@ class Engines:
 async def as_it_stands() -> tuple[str, list[str]]:
     """Where llama-server is or will come from, and what goes unused."""
     backends = await asyncio.to_thread(hardware.backends)
-    buildable = [*(backend for backend in backends if backend.compiler), None]
+    buildable = _buildable(backends)
     built = next((path for path in map(llama_build.program_for, buildable) if path.exists()), None)
     if program := _on_path() or built:
         is_second_choice = program != llama_build.program_for(buildable[0])
@@ -52,6 +52,11 @@ async def as_it_stands() -> tuple[str, list[str]]:
     return f"to be built for {buildable[0].name if buildable[0] else 'the CPU'} on first use", notes
 
 
+def _buildable(backends: list[Backend]) -> list[Backend | None]:
+    """Best first. None is the CPU."""
+    return [*(backend for backend in backends if backend.compiler), None]
+
+
 def _on_path() -> Path | None:
     return Path.cwd() / found if (found := shutil.which("llama-server")) else None
 
@@ -63,7 +68,7 @@ async def _choose(show: Show) -> Engine:
             return await _examined(on_path, backends, is_own=False)
         except Unavailable as error:
             problems.append(str(error))
-    for backend in [*(backend for backend in backends if backend.compiler), None]:
+    for backend in _buildable(backends):
         try:
             engine = await _examined(
                 await llama_build.build(backend, show), backends, True, bool(problems)

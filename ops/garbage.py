@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 
-from ..consumers.inference.model_files import cached_path, files_of
+from ..consumers.inference.model_files import files_of, place_of
 from ..consumers.intake.models import pin_model
 from ..events.blobs import BLOBS
 from ..events.connection import Connection
@@ -91,7 +91,7 @@ def drop_models(
     for name, role in registry.roles.items() if registry else ():
         if registry and (role.model.repo or role.model.path):
             for it in files_of(pin_model(registry, name)):
-                named.add((Path(it.path) if it.path else cached_path(it, models)).resolve())
+                named.add(place_of(it, models).resolve())
     for file in sorted(models.glob("*/*.gguf")):
         if not file.exists() or file.resolve() in named:
             continue

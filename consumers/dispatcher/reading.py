@@ -82,8 +82,9 @@ async def _files(
     )
     files = await asyncio.to_thread(read_reply, answer, scope)
     if len(attempt.call.stop) > 1 and len(files) == 1:  # It was begun with a function's head.
-        answer = await asyncio.to_thread(with_imports, answer, scope.text(*files))
-        files = await asyncio.to_thread(read_reply, answer, scope)
+        completed = await asyncio.to_thread(with_imports, answer, scope.text(*files))
+        if completed != answer:
+            files = await asyncio.to_thread(read_reply, completed, scope)
     if not step.writes:
         _refuse_strays(files, tree, f"{instruction}\n{await failing_now(task, step, tree)}")
     # Within a plan, an earlier step may already have done this one's work.

@@ -3,22 +3,22 @@
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import httpx
 
 from ...events.base import Spent
+from ..parts.prompts.openings import CLOSING
 from ..parts.prompts.tokens import count_tokens
 from .chat import Chat, Mute, Silent
 from .server import Server
-from .slots import Taken
+from .slots import Request, Taken
 from .stream import Reply
 
 # How long a reply may stand still once it has begun. A local one waits for others' prompts.
 REMOTE_IDLE_S = 120
 LOCAL_IDLE_S = 600
 
-Request = dict[str, Any]
 OnText = Callable[[str], Awaitable[None]]
 
 
@@ -72,13 +72,13 @@ class LocalLine(Chat):
         except (Mute, Silent):
             server.is_hung = True
             raise
-        is_open = reply.finish_reason == "stop" and "\n```" in request.get("stop", ())
+        is_open = reply.finish_reason == "stop" and CLOSING in request.get("stop", ())
         return replace(
             reply,
             text=reply.text.removeprefix(opening),  # Some builds send it back.
             cached_tokens=max(reply.cached_tokens - taken.read_tokens, 0),
             opening=opening,
-            closing="\n```" if is_open else "",
+            closing=CLOSING if is_open else "",
         )
 
 

@@ -32,8 +32,12 @@ def cached_path(model: Model, models: Path) -> Path:
     return models / str(model.repo).replace("/", "--") / name
 
 
+def place_of(model: Model, models: Path) -> Path:
+    return Path(model.path) if model.path else cached_path(model, models)
+
+
 def is_here(model: Model, models: Path) -> bool:
-    return (Path(model.path) if model.path else cached_path(model, models)).is_file()
+    return place_of(model, models).is_file()
 
 
 def files_of(model: Model) -> list[Model]:

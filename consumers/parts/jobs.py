@@ -16,6 +16,10 @@ from ...events.task import TaskSubmitted
 Show = Callable[[live.Activity], Awaitable[None]]
 
 
+async def unseen(_: object) -> None:
+    """For progress that nobody watches."""
+
+
 def is_settled(records: list[Record], work_id: str) -> bool:
     return any(work_id in settled_by(record.event) for record in records)
 

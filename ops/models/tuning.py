@@ -14,6 +14,7 @@ from ...consumers.inference.engine import Fallback
 from ...consumers.inference.lines import LocalLine
 from ...consumers.inference.recipe import Recipe, cores
 from ...consumers.inference.server import Server
+from ...consumers.parts.jobs import unseen
 from ...consumers.parts.machine import MACHINE
 from ...events.models import ModelTuned, Trial, Tuning
 from ...events.pinned import Model
@@ -93,9 +94,6 @@ class Tuner:
 
 
 async def _on_every_slot(server: Server, question: str, opening: str, tokens: int) -> int:
-    async def unseen(text: str) -> None:
-        pass
-
     async def one(seed: int) -> int:
         messages = [
             {"role": "system", "content": "You answer with code."},

@@ -10,7 +10,7 @@ from ...consumers.inference.loading import Loader
 from ...consumers.inference.recipe import Recipe, recipe_for
 from ...consumers.inference.residency import Policy
 from ...consumers.inference.server import Server
-from ...consumers.parts.jobs import Show
+from ...consumers.parts.jobs import Show, unseen
 from ...events.models import Tuning
 from ...events.pinned import Model
 from ..engines import Engines
@@ -30,11 +30,8 @@ class Workshop:
 
     @asynccontextmanager
     async def serving(self, recipe: Recipe, tuning: Tuning) -> AsyncIterator[Server]:
-        async def quietly(_: object) -> None:
-            pass
-
         engine = await self.engines.best(self.show)
         with tempfile.TemporaryDirectory(prefix="rung-") as folder:
-            loader = Loader(Policy(), Path(folder), tenants=list, evict=quietly)
-            async with loader.load("own", engine, recipe, tuning, quietly) as server:
+            loader = Loader(Policy(), Path(folder), tenants=list, evict=unseen)
+            async with loader.load("own", engine, recipe, tuning, unseen) as server:
                 yield server

@@ -18,6 +18,7 @@ from ...consumers.parts.edits.refusal import Refusal
 from ...consumers.parts.edits.replies import read_reply
 from ...consumers.parts.edits.routing import Scope
 from ...consumers.parts.edits.texts import plain
+from ...consumers.parts.jobs import unseen
 from ...consumers.parts.prompts.fitting import fit
 from ...consumers.parts.prompts.openings import head_of
 from ...consumers.parts.prompts.render import Brief
@@ -75,9 +76,6 @@ async def sampling(track: Track, role: Role, slots: int | None, workshop: Worksh
 @asynccontextmanager
 async def _started(role: Role, slots: int | None, workshop: Workshop) -> AsyncIterator[_Model]:
     """A local server gets the flags that a worker would give it, but no speculation."""
-
-    async def unseen(text: str) -> None:
-        pass
 
     if role.model.url:
         key, unsupported = os.environ.get(role.model.api_key_env or ""), set[str]()
