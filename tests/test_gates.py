@@ -130,6 +130,22 @@ def test_the_projects_own_environment_imports_the_patched_copy_of_an_editable_in
     assert judge(RIGHT, "run", "Fix add", "--file", "lib/calc.py")[0] == "verified"
 
 
+def test_only_the_projects_own_assertions_are_compiled_to_explain_themselves(judge, project):
+    plugin = {
+        "plugged.py": "assert True\n",
+        "plugged-1.dist-info/METADATA": "Name: plugged\nVersion: 1\n",
+        "plugged-1.dist-info/RECORD": "plugged.py,,\n",
+        "plugged-1.dist-info/entry_points.txt": "[pytest11]\nplugged = plugged\n",
+    }
+    probe = """def test_probe(pytestconfig):
+    assert "@pytest_ar" in globals()
+    assert "@pytest_ar" not in vars(pytestconfig.pluginmanager.get_plugin("plugged"))
+"""
+    write(make_venv(project / ".venv", *PYTEST), plugin)
+    write(project, {"test_calc.py": f"{TEST_CALC}\n{probe}"})
+    assert judge(RIGHT)[0] == "verified"
+
+
 def test_an_interpreter_without_pytest_is_named_with_the_fix(judge, tmp_path):
     make_venv(tmp_path / "bare")
     outcome, verdicts = judge(RIGHT, *FIX_ADD, "--python", tmp_path / "bare/bin/python")

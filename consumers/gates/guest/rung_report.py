@@ -7,6 +7,7 @@ forks, or records which of the project's functions each test calls.
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import signal
@@ -30,6 +31,11 @@ _dumps, _write, _stat = json.dumps, os.write, os.stat
 _file = os.open(os.environ["RUNG_REPORT"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 _started, _started_ns = monotonic(), os.fstat(_file).st_ctime_ns
 _is_fork = False
+
+# pytest would compile every module of every installed plugin again, only to explain their own
+# assertions. It cannot keep the result here, and that is half of a short run.
+for _finder in sys.meta_path:
+    getattr(_finder, "_must_rewrite", set()).clear()
 
 
 def _report(id: str, outcome: str, detail: str = "", **more: Any) -> None:
@@ -64,6 +70,7 @@ def _timed() -> Generator[None, Any, None]:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests() -> Generator[None, Any, None]:
+    gc.freeze()  # Looking for garbage among pytest's own objects is a tenth of a short run.
     # A `conftest.py` that cannot be imported fails every test, and pytest then stops.
     result = yield
     cause = result.excinfo and result.excinfo[1].__cause__
