@@ -97,6 +97,9 @@ class Batch(Struct, omit_defaults=True):
     # The tasks that have asked for nothing since their work last moved: its wave, and the time.
     moving: dict[str, tuple[int, float]] = {}
 
+    def can_spend(self, tokens: int) -> bool:
+        return not self.max_tokens or self.tokens + tokens <= self.max_tokens
+
 
 class Host(Struct):
     joined: HostJoined

@@ -47,5 +47,8 @@ class Ledger(Struct):
     def used(self, account: str, per: Period, at: float) -> Use:
         return self.windows.get(window_end(per, at), {}).get(per, {}).get(account, Use())
 
+    def has_room(self, account: str, quota: Quota, at: float, use: Use) -> bool:
+        return self.used(account, quota.per, at).plus(use).fits(quota)
+
     def forget_before(self, at: float) -> None:
         self.windows = {end: w for end, w in self.windows.items() if end > at - KEPT_AFTER_S}

@@ -85,8 +85,8 @@ class Round:
             return None
         if batch.paused:
             return Wait("pause", "its batch is paused")
-        tokens = batch.tokens + self._batch_tokens[share.batch_id] + work.tokens
-        if not (work.tokens and batch.max_tokens and tokens > batch.max_tokens):
+        tokens = self._batch_tokens[share.batch_id] + work.tokens
+        if not (work.tokens and batch.max_tokens) or batch.can_spend(tokens):
             return None
         if self._batch_calls[share.batch_id]:
             return Wait("budget", "its batch's running calls may use up the batch's budget")
@@ -102,9 +102,9 @@ class Round:
                 if not call.fits(quota):
                     limit = f"the quota of {account}, {describe(quota)}"
                     return GiveUp("quota", f"a call of {work.tokens:,} tokens never fits {limit}")
-                used = self._board.ledger.used(account, quota.per, now)
+                wanted = self._reserved[account].plus(call)
                 is_held = (account, quota) in self._awaited and not share.interactive
-                if is_held or not used.plus(self._reserved[account]).plus(call).fits(quota):
+                if is_held or not self._board.ledger.has_room(account, quota, now, wanted):
                     self._awaited.add((account, quota))
                     reason = f"{account} has used its quota of {describe(quota)}"
                     waits.append(Wait("quota", reason, window_end(quota.per, now)))

@@ -152,13 +152,9 @@ class Turns:
     def _spent_accounts(self, work: Work) -> Iterator[str]:
         board, call = self._board, Use(1, work.tokens)
         for account in accounts_of(self._need(work).role, board.lane_of(work).share.client):
-            for quota in board.quotas(account):
-                if (
-                    not board.ledger.used(account, quota.per, self._sight.now)
-                    .plus(call)
-                    .fits(quota)
-                ):
-                    yield account
+            quotas = board.quotas(account)
+            if not all(board.ledger.has_room(account, it, self._sight.now, call) for it in quotas):
+                yield account
 
     def _is_stuck(self, work: Work, spent: set[str]) -> bool:
         """A batch's call also waits behind a larger one that a quota has no room for."""
@@ -172,7 +168,7 @@ class Turns:
         )
         return (
             batch.paused
-            or bool(batch.max_tokens and batch.tokens + work.tokens > batch.max_tokens)
+            or not batch.can_spend(work.tokens)
             or board.throttled.get(need.place, 0) > self._sight.now
             or not any(self._can_do(host.joined, work.need) for host in board.hosts.values())
             or not spent.isdisjoint(accounts)
