@@ -8,6 +8,7 @@ from .base import COSTS, Blob, Cost, Spent, Text, WorkRequest, WorkResult
 from .pinned import Attachment
 
 Cause = Literal["model", "environment", "input"]
+Begun = Literal["block", "function"]
 
 
 class Message(Struct, frozen=True):
@@ -27,7 +28,8 @@ class Delta(Struct, frozen=True, omit_defaults=True):
 class StepDispatched(WorkRequest, frozen=True, kw_only=True):
     """An attempt begins. A long `prompt` is a blob that holds the same as JSON.
 
-    If the prompt ends with the assistant's message, the model is to go on with that.
+    If the prompt ends with the assistant's message, the model is to go on with that. `begun` says
+    what that message opens.
     """
 
     TYPE = "rung.step.dispatched.v1"
@@ -41,6 +43,7 @@ class StepDispatched(WorkRequest, frozen=True, kw_only=True):
     dropped: list[str]
     # The JSON Schema that the reply is constrained to.
     schema: Blob | None = None
+    begun: Begun | None = None
     stop: list[str] = []
     # Whether other calls with this prompt may run at the same time.
     shared: bool = False

@@ -55,6 +55,12 @@ def test_the_most_promising_try_goes_first_and_no_rung_exceeds_its_attempts():
     assert course(learned(Estimate(0.5, 1), Estimate(0.9, 2))) == "slslssll"
 
 
+def test_a_rung_goes_last_if_a_higher_one_promises_more():
+    step = learned(Estimate(0.4, 1), Estimate(0.9, 2))
+    waves = [choice.wave for choice in choices(step)]
+    assert course(step) == "llllssss" and waves == sorted(waves)
+
+
 def test_a_step_starts_where_it_asked_to():
     assert course(learned(Estimate(0.001, 1), Estimate(0.9, 10), asked_for=True))[:2] == "sl"
 

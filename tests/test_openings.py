@@ -49,7 +49,7 @@ def test_a_name_that_the_code_binds_is_not_imported():
 
 def test_a_method_is_begun_below_its_class_and_lands_in_that_class():
     brief = opened(CLASSES, "B.size")
-    assert brief.opening == "```python\nclass B:\n    def size(self):"
+    assert (brief.begun, brief.opening) == ("function", "```python\nclass B:\n    def size(self):")
     changed = applied(CLASSES, brief, "\n        return 3")
     assert changed == CLASSES.replace("# Wrong.\n        return 2", "return 3")
 

@@ -36,10 +36,10 @@ def test_replay_reports_the_first_decision_that_was_changed(rung, recorded, tmp_
     assert (done.status, done.json["identical"]) == (1, False)
     assert (difference["recorded"]["data"]["attempt"], difference["fields"]) == (
         2,
-        {"temperature": [0.7, 0.9]},
+        {"temperature": [0.8, 0.9]},
     )
     assert (
-        "temperature: recorded 0.7, replayed 0.9"
+        "temperature: recorded 0.8, replayed 0.9"
         in rung.installed("replay", recorded["task_id"]).out
     )
 

@@ -19,13 +19,14 @@ def begun(brief: Brief, spans: list[Span], turn: int) -> tuple[Brief, list[Span]
     code = brief.code.get(path, "")
     if not path.endswith(".py") or "```" in code or brief.edit_format == "replace":
         return brief, spans
-    brief = replace(brief, opening=FENCE, stops=[CLOSING])
+    brief = replace(brief, begun="block", opening=FENCE, stops=[CLOSING])
     is_one_function = len(brief.focus) == 1 and brief.edit_format != "whole"
     head = head_of(code, brief.focus[0]) if is_one_function else None
     # A function that exists may need another signature, or an import above it.
     if not head or (turn % 2 and not head.is_stub):
         return brief, spans
-    brief = replace(brief, opening=f"{FENCE}\n{head.text}", stops=[CLOSING, *head.stops])
+    opening = f"{FENCE}\n{head.text}"
+    brief = replace(brief, begun="function", opening=opening, stops=[CLOSING, *head.stops])
     if spans or not head.is_stub:
         return brief, spans
     rest = {f"the rest of {path}": head.rest} if head.rest else {}

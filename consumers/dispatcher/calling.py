@@ -6,11 +6,11 @@ from itertools import takewhile
 import msgspec
 
 from ...events.calls import StepDispatched
-from ...events.pinned import Role, Rung
+from ...events.pinned import Role
 from ...events.planning import Span
 from ...events.task import RungSkipped
 from ..parts.prompts.deltas import stored
-from ..parts.prompts.fitting import Prompt, fit
+from ..parts.prompts.fitting import Prompt, fit, reply_tokens
 from ..parts.prompts.render import Brief
 from ..parts.snapshots.tree import Tree
 from ..parts.threads import aside
@@ -20,9 +20,8 @@ from .decide import Call, at_once
 from .documents import json_schema_for
 from .state import Progress, Task
 
-RETRY_TEMPERATURE = 0.7
-# llama.cpp cuts off unlikely tokens, so a small model can range further without harm.
-SAMPLING_TEMPERATURE = 1.0
+# For any but a rung's first try.
+RETRY_TEMPERATURE = 0.8
 MIN_REPLY_TOKENS = 32
 # More than this of merely likely code costs more time than it brings.
 MAX_SEARCH_TOKENS = 12_000
@@ -60,31 +59,24 @@ async def dispatch(task: Task, call: Call, tree: Tree) -> StepDispatched | RungS
         prompt_tokens=prompt.tokens,
         dropped=prompt.dropped,
         schema=await tree.blobs.put(msgspec.json.encode(schema)) if schema else None,
+        begun=brief.begun,
         stop=brief.stops,
         shared=not choice.repairs and at_once(progress, choice.rung) > 1,
         promise=choice.promise,
         explores=choice.explores,
-        max_tokens=min(_reply_tokens(progress, role, brief, prompt), room - prompt.tokens),
-        temperature=_temperature(role, rung) if turn else role.temperature,
+        max_tokens=min(_max_tokens(progress, role, brief, prompt), room - prompt.tokens),
+        temperature=max(role.temperature, RETRY_TEMPERATURE) if turn else role.temperature,
         seed=zlib.crc32(f"{spec.seed} {step.id} {number}".encode()) >> 1,
         timeout_s=step.timeout_s,
     )
 
 
-def _reply_tokens(progress: Progress, role: Role, brief: Brief, prompt: Prompt) -> int:
+def _max_tokens(progress: Progress, role: Role, brief: Brief, prompt: Prompt) -> int:
     """Twice as many for each reply in a row that was cut off."""
-    step = progress.step
-    spare = role.spare_tokens * (4 if step.gives in ("plan", "architecture") else 1)
-    spare //= 2 if brief.focus else 1
+    usual = progress.step.max_tokens or reply_tokens(brief, prompt, role.spare_tokens)
     endings = filter(None, map(ending_of, reversed(progress.attempts)))
     cut_off = len(list(takewhile(lambda ending: ending == "length", endings)))
-    return role.max_tokens or (step.max_tokens or prompt.code_tokens + spare) * 2**cut_off
-
-
-def _temperature(role: Role, rung: Rung) -> float:
-    """For any but a rung's first try."""
-    ranges = role.need.kind == "local" and rung.retry == "sample"
-    return max(role.temperature, SAMPLING_TEMPERATURE if ranges else RETRY_TEMPERATURE)
+    return role.max_tokens or usual * 2**cut_off
 
 
 def _prompt(brief: Brief, spans: list[Span], room: int, spare_tokens: int) -> Prompt:

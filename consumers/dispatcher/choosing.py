@@ -15,6 +15,8 @@ from .state import Attempt, Progress
 
 # A wave's number is two numbers in one, of which the second is below this.
 WAVE_BASE = 256
+# A try that is put off by this many waves comes after all others.
+LAST = 100
 # One try in so many goes to the arm with the shortest record, unless that costs far more.
 EXPLORE_ONE_IN = 16
 EXPLORE_COST = 10
@@ -59,12 +61,18 @@ def _most_promising(progress: Progress, left: list[int], seed: int) -> Choice:
             estimate = ladder[index].estimates[kind]
             fresh = freshness(Arm(ladder[index].role, kind), failures)
             promise = estimate.promise * fresh
-            wave = int(math.log2(at_best / promise)) * WAVE_BASE + ranking.index(index)
+            halvings = int(math.log2(at_best / promise)) + LAST * _is_outclassed(index, ranking)
+            wave = halvings * WAVE_BASE + ranking.index(index)
             options[Choice(index, repairs, wave, float(f"{promise:.3g}"))] = estimate
     best = min(options, key=lambda choice: (choice.wave, -(choice.promise or 0)))
     if zlib.crc32(f"{seed} {progress.step.id} {len(failures)}".encode()) % EXPLORE_ONE_IN:
         return best
     return _least_known(best, options, ladder)
+
+
+def _is_outclassed(index: int, ranking: list[int]) -> bool:
+    """A higher rung that also promises more leaves it next to nothing to solve."""
+    return any(other > index for other in ranking[: ranking.index(index)])
 
 
 def _least_known(best: Choice, options: dict[Choice, Estimate], ladder: list[Rung]) -> Choice:
@@ -94,7 +102,7 @@ def _to_repair(rung: Rung, attempts: list[Attempt]) -> int | None:
         return None
     its_turn = rung.retry == "repair" or (rung.retry == "alternate" and not last.call.repairs)
     # A reply that rung began cannot have been in the wrong form.
-    return last.number if its_turn or (last.refusal and not last.call.stop) else None
+    return last.number if its_turn or (last.refusal and not last.call.begun) else None
 
 
 def _unrepaired(attempts: list[Attempt]) -> Attempt | None:

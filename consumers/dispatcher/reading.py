@@ -81,7 +81,7 @@ async def _files(
         partial=paths if progress.context else (),
     )
     files = await asyncio.to_thread(read_reply, answer, scope)
-    if len(attempt.call.stop) > 1 and len(files) == 1:  # It was begun with a function's head.
+    if attempt.call.begun == "function" and len(files) == 1:
         completed = await asyncio.to_thread(with_imports, answer, scope.text(*files))
         if completed != answer:
             files = await asyncio.to_thread(read_reply, completed, scope)

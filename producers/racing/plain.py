@@ -19,7 +19,7 @@ from ...consumers.parts.edits.replies import read_reply
 from ...consumers.parts.edits.routing import Scope
 from ...consumers.parts.edits.texts import plain
 from ...consumers.parts.jobs import unseen
-from ...consumers.parts.prompts.fitting import fit
+from ...consumers.parts.prompts.fitting import fit, reply_tokens
 from ...consumers.parts.prompts.openings import head_of
 from ...consumers.parts.prompts.render import Brief
 from ...consumers.parts.snapshots.tree import Tree
@@ -92,11 +92,11 @@ async def _started(role: Role, slots: int | None, workshop: Workshop) -> AsyncIt
 async def _ask(
     track: Track, model: _Model, number: int, temperature: float, reply: str = "", problem: str = ""
 ) -> str:
-    """No reply is an empty one. The limit on its length follows the rule that rung's have."""
+    """No reply is an empty one."""
     role, brief = model.role, await _brief(track, track.tasks[number])
     window = role.model.context_length
     prompt = fit(replace(brief, reply=reply, problem=problem), [], window * 3 // 4)
-    usual = prompt.code_tokens + role.spare_tokens // (2 if brief.focus else 1)
+    usual = reply_tokens(brief, prompt, role.spare_tokens)
     track.run.tries += 1
     request: dict[str, object] = {
         "model": role.model.name,

@@ -55,6 +55,12 @@ def fit(brief: Brief, spans: Sequence[Span], room: int) -> Prompt:
     return Prompt(messages, size_of(messages), code_tokens, draft.dropped)
 
 
+def reply_tokens(brief: Brief, prompt: Prompt, spare_tokens: int) -> int:
+    """Enough to give back all the code that was shown, and some more."""
+    spare_tokens *= 4 if brief.gives in ("plan", "architecture") else 1
+    return prompt.code_tokens + spare_tokens // (2 if brief.focus else 1)
+
+
 def size_of(messages: list[Message]) -> int:
     return sum(
         count_tokens(m.content) + MESSAGE_TOKENS + IMAGE_TOKENS * len(m.images) for m in messages

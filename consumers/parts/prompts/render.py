@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 import jinja2
 
-from ....events.calls import Message
+from ....events.calls import Begun, Message
 from ....events.pinned import Attachment, EditFormat
 
 _LANGUAGES = {".py": "python", ".pyi": "python", ".md": "markdown", ".sh": "bash", ".yml": "yaml"}
@@ -37,6 +37,7 @@ class Brief:
     reply: str = ""
     problem: str = ""
     # How the reply begins, and the texts at which it ends. A lean opening says what is wanted.
+    begun: Begun | None = None
     opening: str = ""
     stops: list[str] = field(default_factory=list)
     is_lean: bool = False
