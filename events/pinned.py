@@ -7,7 +7,7 @@ from msgspec import Struct
 from .base import Blob, Need
 
 # Raise this when the same history would lead to other decisions, prompts or edits.
-RULES = 2
+RULES = 3
 
 # `baseline` records what fails before any change. `step` asks that nothing got worse. `final`
 # also asks that the task's named tests pass. `draft` asks that newly written tests fail.
@@ -89,6 +89,8 @@ class Rung(Struct, frozen=True, kw_only=True, omit_defaults=True):
     estimates: dict[TryKind, Estimate] = {}
     # Whether the task asked to start here, whatever the estimates say.
     asked_for: bool = False
+    # Whether its role has quotas, so that seconds are not all that a try costs.
+    rationed: bool = False
 
 
 class Attachment(Struct, frozen=True):

@@ -102,3 +102,13 @@ def test_a_registry_with_no_role_for_code_is_refused():
 def test_the_starter_fits_the_machine(memory_gb, cores, sizes):
     fields = parse_yaml(starter(choose(memory_gb, cores)).encode(), "starter")
     assert roles(**fields) == [f"coder_{size}" for size in sizes]
+
+
+def test_names_tell_which_model_is_the_strongest_and_which_may_reason():
+    names = {"a": "Qwen3-1.7B", "b": "Coder-14B", "c": "Coder-1.5B"}
+    given = {role: {"model": {"path": f"{name}.gguf"}} for role, name in names.items()}
+    given["c"]["quotas"] = [{"requests": 5, "per": "hour"}]
+    ladders = Ladders(Registry.parse({"roles": given}, "registry"), parse_task(SHORT, "task"), "")
+    assert [rung.role for rung in ladders.for_json("frontdoor")] == ["b"]
+    assert [ladders.pin_role(role).spare_tokens for role in names] == [4096, 4096, 512]
+    assert [rung.rationed for rung in ladders.for_step(None)] == [False, False, True]

@@ -14,9 +14,9 @@ from histories import a_step, ladder, submitted
 from msgspec.structs import replace
 from samples import FIX_ADD, RIGHT, SOURCES, WRONG, eventually, write
 from scripted import Say
-from test_decide import checked, failed
+from test_decide import called, checked, failed, no_reply
 
-from rung.consumers.dispatcher.choosing import EXPLORE_ONE_IN
+from rung.consumers.dispatcher.choosing import EXPLORE_ONE_IN, WAVE_BASE
 from rung.consumers.dispatcher.decide import decide
 from rung.consumers.dispatcher.state import evolve
 from rung.consumers.parts.learning.odds import Arm, Tally, estimates
@@ -55,14 +55,29 @@ def test_the_most_promising_try_goes_first_and_no_rung_exceeds_its_attempts():
     assert course(learned(Estimate(0.5, 1), Estimate(0.9, 2))) == "slslssll"
 
 
-def test_a_rung_goes_last_if_a_higher_one_promises_more():
+def test_a_rung_goes_last_if_a_higher_one_passes_more_often_and_promises_more():
     step = learned(Estimate(0.4, 1), Estimate(0.9, 2))
     waves = [choice.wave for choice in choices(step)]
     assert course(step) == "llllssss" and waves == sorted(waves)
+    assert course(learned(Estimate(0.9, 2), Estimate(0.5, 1)))[:2] == "ls"
+
+
+def test_a_role_with_quotas_waits_for_the_rungs_below_it():
+    small, large = learned(Estimate(0.001, 1), Estimate(0.9, 10)).ladder
+    assert course(a_step(ladder=[small, replace(large, rationed=True)])) == "ssssllll"
+
+
+def test_if_the_favourite_cannot_be_reached_the_rungs_below_it_get_their_tries():
+    step = learned(Estimate(0.001, 1), Estimate(0.9, 10), attempts=1)
+    history = [submitted(step), *checked("failed", "baseline")]
+    history += [called(1, rung=1), no_reply(1, "environment")]
+    assert decide(reduce(evolve, history, None)).choice.rung == 0
+    assert decide(reduce(evolve, history + failed(2), None)).outcome == "environment"
 
 
 def test_a_step_starts_where_it_asked_to():
-    assert course(learned(Estimate(0.001, 1), Estimate(0.9, 10), asked_for=True))[:2] == "sl"
+    step = learned(Estimate(0.4, 1), Estimate(0.9, 2), asked_for=True)
+    assert course(step)[:2] == "sl" and choices(step)[0].wave < WAVE_BASE
 
 
 @pytest.mark.parametrize(("chance", "tries"), [(0.01, "ssss"), (1, "sSSS")])

@@ -34,10 +34,12 @@ class Choice:
 
 
 def choose(progress: Progress, seed: int) -> Choice | None:
+    """A rung that cannot be reached leaves only those below it: that is no reason to climb."""
     ladder = progress.step.ladder
+    end = min((a.call.rung for a in progress.attempts if a.fault), default=len(ladder))
     left = [
         index
-        for index, rung in enumerate(ladder)
+        for index, rung in enumerate(ladder[:end])
         if len(progress.tried(index)) < rung.attempts and index not in progress.skipped
     ]
     if not left:
@@ -56,12 +58,13 @@ def _most_promising(progress: Progress, left: list[int], seed: int) -> Choice:
     # Tries that are still under way count as failures: only then is the next one of any use.
     failures = [Arm(a.call.role, a.kind) for a in progress.attempts if not a.is_void]
     options: dict[Choice, Estimate] = {}
-    for index in left[:1] if ladder[0].asked_for and not failures else left:
+    may_go_ahead = [index for index in left[1:] if not ladder[index].rationed]
+    for index in left[:1] + ([] if ladder[0].asked_for and not failures else may_go_ahead):
         for kind, repairs in _kinds(ladder[index], progress.tried(index)).items():
             estimate = ladder[index].estimates[kind]
             fresh = freshness(Arm(ladder[index].role, kind), failures)
             promise = estimate.promise * fresh
-            halvings = int(math.log2(at_best / promise)) + LAST * _is_outclassed(index, ranking)
+            halvings = int(math.log2(at_best / promise)) + LAST * _is_outclassed(ladder, index)
             wave = halvings * WAVE_BASE + ranking.index(index)
             options[Choice(index, repairs, wave, float(f"{promise:.3g}"))] = estimate
     best = min(options, key=lambda choice: (choice.wave, -(choice.promise or 0)))
@@ -70,9 +73,11 @@ def _most_promising(progress: Progress, left: list[int], seed: int) -> Choice:
     return _least_known(best, options, ladder)
 
 
-def _is_outclassed(index: int, ranking: list[int]) -> bool:
-    """A higher rung that also promises more leaves it next to nothing to solve."""
-    return any(other > index for other in ranking[: ranking.index(index)])
+def _is_outclassed(ladder: list[Rung], index: int) -> bool:
+    """A higher rung that passes more often, also for its time, leaves it next to nothing."""
+    own, *higher = (rung.estimates["sample"] for rung in ladder[index:])
+    is_beaten = any(it.chance > own.chance and it.promise > own.promise for it in higher)
+    return is_beaten and not ladder[index].asked_for
 
 
 def _least_known(best: Choice, options: dict[Choice, Estimate], ladder: list[Rung]) -> Choice:

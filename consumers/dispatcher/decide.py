@@ -107,15 +107,18 @@ def _try_again(task: Task, progress: Progress) -> Decision | None:
     step, in_flight = progress.step, [a for a in progress.attempts if a.open_work]
     if step.searches and not progress.context:
         return FindContext(step.id)
-    if fault := next((attempt.fault for attempt in progress.attempts if attempt.fault), None):
-        return None if in_flight else End(*fault)
-    if choice := choose(progress, task.spec.seed):
+    faults = [(attempt.check, attempt.fault) for attempt in progress.attempts if attempt.fault]
+    # Without gates, time or budget, no other rung can help.
+    final = [fault for check, fault in faults if check or fault.outcome != "environment"]
+    if not final and (choice := choose(progress, task.spec.seed)):
         is_alike = all(attempt.call.rung == choice.rung for attempt in in_flight)
         if is_alike and len(in_flight) < at_once(progress, choice.rung):
             call = Call(step.id, choice, _tokens_left(task))
             return _within_budget(task, call, step.ladder[choice.rung])
     if in_flight:
         return None
+    if faults:
+        return End(*(final[0] if final else faults[0][1]))
     cause, reason = _last_failure(progress)
     return (
         _settle(progress)

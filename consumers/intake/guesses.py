@@ -13,11 +13,15 @@ TRIES_WORTH_BILLIONS = 24
 MOST_TRIES = 32
 
 _SIZE = re.compile(r"(?<![a-z\d.])(\d+x)?(\d+(?:\.\d+)?)([bm])(?![a-z])", re.IGNORECASE)
+_REASONS = re.compile(r"think|reason|qwen3|\br1\b|-deep\b", re.IGNORECASE)
+
+
+def _name(role: Role) -> str:
+    return role.model.name or role.model.repo or Path(role.model.path or "").name
 
 
 def billions(role: Role) -> float | None:
-    model = role.model
-    size = _SIZE.search(model.name or model.repo or Path(model.path or "").name)
+    size = _SIZE.search(_name(role))
     if not size or size[1]:
         return None
     return float(size[2]) / (1000 if size[3].lower() == "m" else 1) or None
@@ -25,6 +29,10 @@ def billions(role: Role) -> float | None:
 
 def is_small(role: Role) -> bool:
     return (billions(role) or REPAIRS_FROM_BILLIONS) < REPAIRS_FROM_BILLIONS
+
+
+def may_reason(role: Role) -> bool:
+    return not is_small(role) or bool(_REASONS.search(_name(role)))
 
 
 def smallest_first(names: list[str], roles: dict[str, Role]) -> list[str]:

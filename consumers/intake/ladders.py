@@ -56,16 +56,20 @@ class Ladders:
                 rung,
                 estimates={arm.kind: it for arm, it in expected.items() if arm.role == rung.role},
                 asked_for=bool(start) and rung is ladder[0],
+                rationed=bool(self.registry.roles[rung.role].quotas),
             )
             for rung in ladder
         ]
+
+    def by_size(self) -> list[str]:
+        return guesses.smallest_first([it.role for it in self.for_step(None)], self.registry.roles)
 
     def has(self, kind: str) -> bool:
         return bool(self._playing(kind))
 
     def for_json(self, kind: str) -> list[pinned.Rung]:
         """One role, or else the strongest. A reply that is not valid goes back to it once."""
-        role = next(iter(self._playing(kind)), None) or self.for_step(None)[-1].role
+        role = next(iter(self._playing(kind)), None) or self.by_size()[-1]
         return [pinned.Rung(role=role, attempts=2, samples=1, retry="repair")]
 
     def for_revising(self) -> list[pinned.Rung]:
@@ -88,8 +92,8 @@ class Ladders:
             model=(model := pin_model(self.registry, name)),
             need=self._need(name, model),
             temperature=next(it for it in (*stated, defaults.temperature) if it is not None),
-            # Larger models may reason first. Small ones that go on and on are stuck in a loop.
-            spare_tokens=512 if guesses.is_small(role) else 4096,
+            # A model that goes on and on without reasoning is stuck in a loop.
+            spare_tokens=4096 if guesses.may_reason(role) else 512,
             max_tokens=role.max_tokens,
             edit_format=role.edit_format,
         )

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import msgspec
 
-from ...consumers.intake import guesses
 from ...consumers.intake.ladders import Ladders
 from ...consumers.parts.bookmarks import read_bookmark
 from ...consumers.parts.jobs import Show
@@ -72,8 +71,7 @@ class Race:
         self, seeds: range, seconds: float | None, others: list[str], show: Show
     ) -> dict[str, list[Run]]:
         """The baseline is greedy, so it runs once. The others take turns, for its time."""
-        names = [rung.role for rung in self._ladders.for_step(None)]
-        names = guesses.smallest_first(names, self.registry.roles)
+        names = self._ladders.by_size()
         largest, best = names[-1], self._best(names)
         workshop, roles = Workshop(show), {n: self._ladders.pin_role(n) for n in names}
         for role in roles.values():
