@@ -26,10 +26,14 @@ print(json.dumps([it.llama_supports_gpu_offload(), it.llama_print_system_info().
 class Engines:
     def __init__(self) -> None:
         self._best: Engine | None = None
+        self._builds: list[Path] = []
 
     async def best(self, show: Show) -> Engine:
         """`llama-server` from PATH, else one that is built here, else llama-cpp-python's server."""
-        self._best = self._best or await _choose(show)
+        # `rung models pull` may have made a build that failed before.
+        if not self._best or self._builds != llama_build.builds():
+            self._best = await _choose(show)
+            self._builds = llama_build.builds()
         return self._best
 
 

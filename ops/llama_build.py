@@ -46,6 +46,10 @@ def program_for(backend: Backend | None) -> Path:
     return cache_folder("programs") / name / "llama-server"
 
 
+def builds() -> list[Path]:
+    return sorted(cache_folder("programs").glob("llama-server-*/llama-server"))
+
+
 async def build(backend: Backend | None, show: Show) -> Path:
     program = program_for(backend)
     if not program.exists():

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from hosting import ask, put_on_path, real_server, unseen, use_tiny
-from samples import FIX_ADD
-from tiny import tiny_model
+from samples import FIX_ADD, write
+from tiny import TEMPLATE, tiny_model
 
 from rung.consumers.inference import sizing, slots
 from rung.consumers.inference.engine import Native
@@ -17,7 +17,9 @@ from rung.consumers.inference.sizing import Layout
 from rung.events.models import Tuning
 from rung.events.pinned import Acceleration, Model
 from rung.ops import hardware, llama_build
+from rung.ops.engines import Engines
 from rung.ops.models.workshop import Workshop
+from rung.schemas.errors import Unavailable
 
 CARD = "echo 'Simulated A100, 40960'"
 
@@ -66,6 +68,36 @@ def test_with_a_card_the_build_is_for_cuda_if_its_toolkit_is_there(rung, monkeyp
     cuda, vulkan = hardware.backends()
     assert (cuda.name, bool(cuda.compiler), vulkan.compiler) == ("cuda", has_toolkit, None)
     assert "-DGGML_CUDA=ON" in llama_build.options_for(cuda, shares=False)
+
+
+async def test_cuda_is_tried_first_and_a_build_that_is_made_later_is_taken(monkeypatch, tmp_path):
+    real, asked = await llama_build.build(None, unseen), []
+    cuda = hardware.Backend("cuda", "a card", "its toolkit", "nvcc")
+
+    async def build(backend, _):
+        asked.append(backend)
+        if backend and not llama_build.builds():
+            raise Unavailable("make failed")
+        return real
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(hardware, "backends", lambda: [cuda])
+    monkeypatch.setattr(llama_build, "build", build)
+    engines = Engines()
+    for _ in range(2):
+        assert (await engines.best(unseen)).notes[0] == "no llama-server for cuda: make failed"
+    write(tmp_path, {str(llama_build.program_for(cuda)): ""})
+    await engines.best(unseen)
+    assert asked == [cuda, None, cuda]
+
+
+@pytest.mark.parametrize("thinks", [False, True])
+def test_a_reply_is_begun_for_a_model_unless_it_thinks_first(rung, thinks):
+    name = f"thinks_{thinks}"
+    use_tiny(rung, **{name: {"file": {"template": "{# <think> #}" * thinks + TEMPLATE}}})
+    task_id = rung.json(*FIX_ADD)["task_id"]
+    (call,), (reply,) = (rung.data(task_id, it) for it in ("step.dispatched", "llm.responded"))
+    assert (call["begun"], reply["text"].startswith("```python")) == ("block", not thinks)
 
 
 async def test_an_older_server_gets_the_flags_that_it_knows(tmp_path):

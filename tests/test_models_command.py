@@ -8,13 +8,16 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hosting import ask, use_tiny
+from hosting import ask, unseen, use_tiny
 from samples import write
 from tiny import tiny_model
 
 from rung.consumers.inference.facts import Facts
+from rung.consumers.inference.recipe import recipe_for
 from rung.consumers.inference.sizing import Bulk, Room
 from rung.consumers.intake.models import pin_model
+from rung.events.models import ModelTuned, Trial, Tuning
+from rung.events.pinned import Model
 from rung.ops import llama_build
 from rung.ops.starter import choose, starter
 from rung.schemas.registry import Registry
@@ -86,6 +89,7 @@ def test_add_keeps_the_rest_of_the_file_as_it_was_typed(rung):
     assert "`ladder`" in done.err
     for wrong in (["Org/Other", "--role", "a"], ["Org/Other", "--role", "a b"], ["nothing"]):
         assert rung("models", "add", *wrong).status == 2
+    assert "is not a file" in rung("models", "add", "models/org/mistyped.gguf").err
     assert registry_of(rung).read_text().count("model:") == 2
 
 
@@ -116,9 +120,9 @@ def test_add_asks_a_running_server_for_its_window_and_slots(rung, pages, window,
 def test_a_server_with_several_models_lists_them_and_ollama_is_told_to_pull(rung):
     with serving(OLLAMA | {"/api/pull": {"status": "success"}}) as (url, asked):
         assert "coder:latest, other; choose one with --model" in rung("models", "add", url).err
-        rung.use(f"{url}/v1", new=1)
-        assert rung("models", "pull", "new").status == 0
-    assert asked[-1][0] == "/api/pull"
+        rung.use(f"{url}/v1", new=1, coder=1)
+        assert rung("models", "pull").status == 0
+    assert [path for path, _ in asked].count("/api/pull") == 1
 
 
 def test_pull_gets_every_part_of_a_gated_model_with_a_token_and_says_so_without(rung, tmp_path):
@@ -165,6 +169,15 @@ def test_tune_records_its_trials_and_the_next_load_uses_the_fastest(own_rung):
     }
 
 
+@pytest.mark.parametrize(("tried", "slots"), [([1, 2, 4], 2), ([1, 2], 16)])
+async def test_tuned_slots_count_only_if_more_could_be_tried(tmp_path, tried, slots):
+    file = str(tiny_model(tmp_path / "m.gguf"))
+    recipe = await recipe_for(Model(name="m", context_length=99, path=file), tmp_path, unseen)
+    trials = [Trial(Tuning(count, 1, "none"), 1) for count in tried]
+    tuned = ModelTuned(model="m", sha256="", machine="", trials=trials, best=trials[1].tuning)
+    assert recipe.tuning(tuned).slots == slots
+
+
 # Layers, and the width of the keys, from each model's published configuration.
 SHAPES = {"0.5B": (24, 128), "1.5B": (28, 256), "7B": (28, 512), "14B": (48, 1024), "32B": (64, 1024), "30B-A3B": (48, 512)}  # fmt: skip
 
@@ -184,14 +197,16 @@ def test_every_model_of_a_starter_fits_its_simulated_hardware_whole(vram_mb, top
     coders = choose(16, 8, (vram_mb or 0) / 1024)
     registry = Registry.parse(yaml.safe_load(starter(coders)), "starter")
     # The desktop has some of the card, and a hot model some more.
-    room = Room(12_000, vram_mb and vram_mb - 700)
+    room, needs_mb = Room(12_000, vram_mb and vram_mb - 700), []
     for coder, name in zip(coders, registry.roles, strict=True):
         model = pin_model(registry, name)
         bulk = Bulk.of([facts(it) for it in (coder, coder.draft) if it], model.context_length)
         layout = next(it for it in bulk.layouts(bulk.usual_slots, bool(vram_mb)) if it.fits(room))
         assert layout.gpu_layers == (bulk.layers if vram_mb else 0) and layout.slots >= 3
+        needs_mb.append(layout.ram_mb - layout.cache_mb + bulk.slot_mb)
         assert bool(model.acceleration.draft) == bool(coder.draft)
         room = (
             Room(room.ram_mb - layout.ram_mb, room.vram_mb - layout.vram_mb) if model.hot else room
         )
     assert coders[-1].size == top
+    assert sum(needs_mb[-2:]) < 0.8 * 16_000, "no change of rung costs a load"

@@ -1,10 +1,13 @@
-"""`rung bench patches`, on scripted models."""
+"""`rung bench patches` and `rung bench tokens`, on scripted models and on tiny ones."""
 
 import json
 import xml.etree.ElementTree as xml
 
-from samples import CALC, RIGHT, SOURCES, WRONG, block, write
+import pytest
+from hosting import use_tiny
+from samples import CALC, FIX_ADD, RIGHT, SOURCES, WRONG, block, eventually, write
 
+from rung.consumers.parts.learning.experience import BOOKMARK
 from rung.ops.benchmarks.exercises import task_of
 
 TASK = {"objective": "Fix add", "sources": SOURCES, "files": "calc.py", "tests": "test_calc.py"}
@@ -43,6 +46,33 @@ def test_three_arms_race_and_hidden_tests_catch_a_patch_that_fits_only_the_other
     assert sampling["seconds"] == baseline["seconds"] >= own["seconds"] >= own["solved_at"][0] - 0.1
     assert {request.body["temperature"] for request in models.requests[:8]} == {0}
     assert len(xml.parse(rung.cwd / "plot.svg").findall(".//*[@opacity]")) == 3
+
+
+def test_the_plain_arms_start_a_local_models_server_themselves(rung):
+    use_tiny(rung, racer={})
+    write(rung.cwd, {"tasks.jsonl": json.dumps(TASK)})
+    figures = rung.json("bench", "patches", "--tasks", "tasks.jsonl", "--only", "sampling")
+    assert (figures["baseline"]["tries"], figures["baseline"]["refused"]) == (3, 3)
+    assert figures["sampling"]["solved"] == 0 and "rung" not in figures
+
+
+def test_sampling_takes_the_model_with_the_best_record(own_rung, models):
+    models.script(small=WRONG, large=RIGHT)
+    assert own_rung.json(*FIX_ADD)["outcome"] == "verified"
+    record = own_rung.home / "bookmarks" / BOOKMARK
+    assert eventually(lambda: record.exists() and "large" in record.read_text())
+    write(own_rung.cwd, {"tasks.jsonl": json.dumps(TASK)})
+    options = ("--tasks", "tasks.jsonl", "--seconds", "60", "--only", "sampling")
+    sampling = own_rung.json("bench", "patches", *options)["sampling"]
+    assert (sampling["model"], sampling["solved"]) == ("large", 1)
+
+
+def test_tokens_are_timed_on_both_sides_of_three_comparisons(rung):
+    use_tiny(rung, timed={"model": {"path": "timed.gguf", "context_length": 8192}})
+    figures = rung.json("bench", "tokens", "--rounds", "1")
+    assert len(figures) == 3
+    for row in figures.values():
+        assert row["ratio"] == pytest.approx(row["second"] / row["first"], abs=0.01)
 
 
 def test_a_task_without_files_is_refused_by_its_line(rung):

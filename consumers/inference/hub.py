@@ -78,7 +78,7 @@ def choose_files(names: list[str], filename: str | None, quant: str) -> list[str
 
 
 def _explain(error: Exception) -> str:
-    log_in = "run `hf auth login`, or set HF_TOKEN"
+    log_in = "run `hf auth login`, or set HF_TOKEN and run `rung models pull`"
     if isinstance(error, GatedRepoError):
         return f"it is gated; accept its terms on its page at the hub, and {log_in}"
     if isinstance(error, RepositoryNotFoundError):

@@ -1,7 +1,6 @@
 """A host's local models. Several may be loaded, but only one at a time gets the cores."""
 
 import asyncio
-import importlib.util
 import logging
 import shutil
 import time
@@ -21,7 +20,7 @@ from ..parts.jobs import Job, Show
 from .chat import Passing
 from .engine import Engine
 from .loading import Loader, measured_on_this_machine
-from .recipe import Recipe, recipe_for
+from .recipe import Recipe, recipe_for, require_the_extra
 from .residency import Policy, Tenant, first_to_go
 from .server import FOLDER_PREFIX, Server
 
@@ -77,8 +76,7 @@ class LocalModels:
         )
 
     def check(self, need: Need) -> None:
-        if not all(map(importlib.util.find_spec, ("llama_cpp", "uvicorn", "gguf"))):
-            raise Unavailable('local models need the extra `local`: pip install ".[local]"')
+        require_the_extra()
         if need.place.startswith("/") and not Path(need.place).is_file():
             raise Unavailable(f"{need.place} is not a file", fix="correct `path` in the registry")
 

@@ -1,5 +1,6 @@
 """All that must be known about a local model before it can be started."""
 
+import importlib.util
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,14 +34,22 @@ class Recipe:
 
     def tuning(self, measured: ModelTuned | None = None) -> Tuning:
         """What was measured, as far as the registry allows it, and otherwise the usual."""
-        allowed = self.suitable.speculations
-        best = measured.best if measured else Tuning(self.bulk().usual_slots, cores(), allowed[0])
-        tried = [trial.tuning.speculation for trial in measured.trials] if measured else []
+        allowed, usual_slots = self.suitable.speculations, self.bulk().usual_slots
+        best = measured.best if measured else Tuning(usual_slots, cores(), allowed[0])
+        trials = [trial.tuning for trial in measured.trials] if measured else []
+        tried = [trial.speculation for trial in trials]
+        # Memory or the registry may have cut the search for slots short.
+        is_best_known = any(trial.slots > best.slots for trial in trials)
         return Tuning(
-            self.model.slots or best.slots,
+            self.model.slots or (best.slots if is_best_known else max(best.slots, usual_slots)),
             min(best.threads, self.model.threads or best.threads, len(os.sched_getaffinity(0))),
             best.speculation if best.speculation in allowed and allowed[0] in tried else allowed[0],
         )
+
+
+def require_the_extra() -> None:
+    if not all(map(importlib.util.find_spec, ("llama_cpp", "uvicorn", "gguf"))):
+        raise Unavailable('local models need the extra `local`: pip install ".[local]"')
 
 
 async def recipe_for(model: Model, models: Path, show: Show) -> Recipe:

@@ -13,7 +13,7 @@ OVERHEAD_MB = 300
 GPU_OVERHEAD_MB = 900
 # The most slots whose KV cache takes no more than this, and otherwise the fewest.
 USUAL_SLOTS = (16, 8, 4)
-CHEAP_SLOTS_MB = 4096
+CHEAP_SLOTS_MB = 3200
 # Prompts that have left their slot are kept in RAM, up to this many windows' worth.
 CACHED_WINDOWS = 8
 MAX_CACHE_MB = 2048

@@ -17,7 +17,8 @@ LOOKUP_TOKENS = 7
 
 def pin_model(registry: Registry, name: str) -> pinned.Model:
     role, defaults = registry.roles[name], registry.runtime_defaults
-    model = _source(registry, name, role.model, role.quant or defaults.quantization)
+    usual_quant = defaults.draft_quantization if role.tier == "D" else defaults.quantization
+    model = _source(registry, name, role.model, role.quant or usual_quant)
     model = replace(model, idle_timeout_s=role.idle_timeout_s)
     if model.url:
         return model

@@ -19,7 +19,11 @@ from ...schemas.registry import Model, Registry, Role, read_registry
 from .scanning import scan, whole_model
 from .servers import served_at
 
-_HUB_NAME = re.compile(r"(?:hf\.co/|hf://)?(\w[\w.-]*/\w[\w.-]*)(?:[:/](.+\.gguf)|:(\w+))?/?")
+# Without the hub's name before it, `a/b/c.gguf` is a path.
+_HUB_NAME = re.compile(
+    r"(?P<hub>hf\.co/|hf://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)"
+    r"(?:(?(hub)[:/]|:)(?P<filename>.+\.gguf)|:(?P<quant>\w+))?/?"
+)
 
 
 def role_for(
@@ -40,9 +44,9 @@ def role_for(
 
 def on_the_hub(source: str) -> dict[str, Any] | None:
     hub = _HUB_NAME.fullmatch(source)
-    if not hub or typed_path(source).exists() or hub[1].lower().endswith(".gguf"):
+    if not hub or typed_path(source).exists() or hub["repo"].lower().endswith(".gguf"):
         return None
-    return _given({"repo": hub[1], "filename": hub[2], "quant": hub[3]})
+    return _given({name: hub[name] for name in ("repo", "filename", "quant")})
 
 
 def name_for(role: dict[str, Any]) -> str:

@@ -45,7 +45,8 @@ async def pull(model: Model, show: Show) -> None:
     """Only Ollama can be told to fetch a model. Any other server must have it."""
     async with _client(str(model.url), model.api_key_env) as http:
         listed = await _listed(http)
-        if not await _is_ollama(http):
+        # One that was made with `ollama create` could not be pulled.
+        if {model.name, f"{model.name}:latest"} & listed.keys() or not await _is_ollama(http):
             _chosen(str(model.url), None if len(listed) == 1 else model.name, [*listed])
             return
         try:

@@ -144,7 +144,7 @@ def tune(names: tuple[str, ...], as_json: bool) -> None:
     if psutil.cpu_percent(1) > 30:
         say("This machine is busy, which will skew the results.")
     if any(process.info["name"] == "llama-server" for process in psutil.process_iter(["name"])):
-        say("A llama-server holds memory here, which may leave too little for more slots.")
+        say("A llama-server holds memory that more slots may need. `rung down` ends rung's own.")
     for name, model in chosen.items():
         say(f"{name}: {model.name}")
         results.append(asyncio.run(measure(model)))
