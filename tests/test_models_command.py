@@ -19,6 +19,7 @@ from rung.consumers.intake.models import pin_model
 from rung.events.models import ModelTuned, Trial, Tuning
 from rung.events.pinned import Model
 from rung.ops import llama_build
+from rung.ops.models.adding import role_for
 from rung.ops.starter import choose, starter
 from rung.schemas.registry import Registry
 
@@ -80,13 +81,20 @@ def test_scan_finds_whole_models_also_of_ollama_and_one_that_is_added_runs(rung,
     assert rung("models", "add", store.parent / "half.gguf").status == 2
 
 
+def test_a_file_in_rungs_own_cache_is_named_after_its_model(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (folder := tmp_path / "rung/models/Org--Coder-1B").mkdir(parents=True)
+    role = role_for(str(tiny_model(folder / "Q8_0.gguf")))
+    assert (role["tier"], role["model"]["name"]) == ("C", "Coder-1B-Q8_0")
+
+
 def test_add_keeps_the_rest_of_the_file_as_it_was_typed(rung):
     before = "# Mine.\nroles:\n  a: {model: {path: 'a.gguf'}}  # The quick one.\nladder:\n  - {role: a}\n"
     registry_of(rung).write_text(before)
-    done = rung("models", "add", "Org/Coder-1.5B-Instruct-GGUF:Q5_0")
+    done = rung("models", "add", "Org/Coder-1.5B-Instruct-GGUF:q5_0")
     added = "  coder-1.5b:\n    tier: C\n    model:\n      repo: Org/Coder-1.5B-Instruct-GGUF\n      quant: Q5_0\n"
     assert registry_of(rung).read_text() == before.replace("ladder:", f"{added}ladder:")
-    assert "`ladder`" in done.err
+    assert all(it in done.err for it in ("`ladder`", "also has a.", "downloaded on first use"))
     for wrong in (["Org/Other", "--role", "a"], ["Org/Other", "--role", "a b"], ["nothing"]):
         assert rung("models", "add", *wrong).status == 2
     assert "is not a file" in rung("models", "add", "models/org/mistyped.gguf").err

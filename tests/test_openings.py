@@ -3,10 +3,12 @@
 import pytest
 
 from rung.consumers.dispatcher.beginning import TESTS_ONE_IN, begun
+from rung.consumers.dispatcher.briefing import span_for
 from rung.consumers.parts.edits.replies import read_reply
 from rung.consumers.parts.edits.routing import Scope
 from rung.consumers.parts.prompts.openings import CLOSING, with_imports
 from rung.consumers.parts.prompts.render import Brief, messages_of
+from rung.events.planning import Span
 
 STUB = (
     'import os\n\n\n@cache\ndef area(r):\n    """Of a circle."""\n    raise NotImplementedError\n'
@@ -90,3 +92,12 @@ def test_the_comments_of_a_function_that_is_yet_to_be_written_are_shown():
     assert opened("def f():\n    # Newest first.\n    pass\n", "f").opening.endswith(
         "# Newest first."
     )
+
+
+@pytest.mark.parametrize(
+    ("action", "names"),
+    [("Fix it", "A.add sub"), ("Fix add", "A.add A.add"), ("Fix add and sub", "A.add sub")],
+)
+def test_a_small_model_stays_on_the_likeliest_function_if_the_task_names_only_that(action, names):
+    spans = [Span("a.py", 1, 2, name) for name in ("A.add", "sub", "other")]
+    assert [span_for(action, spans, turn).name for turn in (2, 3)] == names.split()

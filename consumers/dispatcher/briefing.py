@@ -51,9 +51,16 @@ async def brief_for(task: Task, call: Call, tree: Tree) -> tuple[Brief, list[Spa
         reply = await answer_of(tree, repairs) if repairs and not was_cut_off(repairs) else ""
         return replace(brief, failing=await failing_now(task, step, tree), reply=reply), spans
     # A small model copies any traceback or wrong reply that it is shown.
-    turn = len(progress.tried(call.choice.rung))
-    spans = [spans[turn % min(len(spans), SPANS_FOR_A_SMALL_MODEL)]] if spans else []
+    spans = spans and [span_for(step.action, spans, len(progress.tried(call.choice.rung)))]
     return replace(brief, focus=focus_of(brief, spans)), spans
+
+
+def span_for(action: str, spans: list[Span], turn: int) -> Span:
+    """The likeliest take turns, unless the task names the first and not its rival."""
+    likeliest = spans[:SPANS_FOR_A_SMALL_MODEL]
+    words = set(re.findall(r"\w+", action))
+    named = [span for span in likeliest if span.name.rpartition(".")[2] in words]
+    return spans[0] if named == spans[:1] else likeliest[turn % len(likeliest)]
 
 
 async def files_to_read(task: Task, step: Step, tree: Tree) -> dict[str, bytes]:

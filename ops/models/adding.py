@@ -46,7 +46,8 @@ def on_the_hub(source: str) -> dict[str, Any] | None:
     hub = _HUB_NAME.fullmatch(source)
     if not hub or typed_path(source).exists() or hub["repo"].lower().endswith(".gguf"):
         return None
-    return _given({name: hub[name] for name in ("repo", "filename", "quant")})
+    quant = hub["quant"] and hub["quant"].upper()
+    return _given({"repo": hub["repo"], "filename": hub["filename"], "quant": quant})
 
 
 def name_for(role: dict[str, Any]) -> str:

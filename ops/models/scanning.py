@@ -43,9 +43,16 @@ def whole_model(path: Path, name: str | None = None) -> Found | None:
     with suppress(OSError):
         parts = parts_of(path)
         if parts[0].is_file() and _magic_of(parts[0]) == b"GGUF":
-            name = name or SPLIT.sub("", path.name).removesuffix(".gguf")
-            return Found(name, parts[0], sum(part.stat().st_size for part in parts))
+            size = sum(part.stat().st_size for part in parts)
+            return Found(name or _name_of(path), parts[0], size)
     return None
+
+
+def _name_of(path: Path) -> str:
+    """rung's own cache names a file by its quant alone."""
+    stem = SPLIT.sub("", path.name).removesuffix(".gguf")
+    is_own = path.parent.parent == cache_folder("models")
+    return f"{path.parent.name.partition('--')[2]}-{stem}" if is_own else stem
 
 
 def _magic_of(path: Path) -> bytes:
@@ -57,12 +64,7 @@ def _files_in(folder: Path) -> Iterator[Found]:
     for place, _, names in os.walk(folder.absolute()):
         for name in names:
             if name.lower().endswith(".gguf") and "mmproj" not in name.lower():
-                # rung's own cache names a file by its quant alone.
-                is_own = Path(place).parent == cache_folder("models")
-                full = (
-                    f"{Path(place).name.partition('--')[2]}-{Path(name).stem}" if is_own else None
-                )
-                yield from filter(None, [whole_model(Path(place, name), full)])
+                yield from filter(None, [whole_model(Path(place, name))])
 
 
 def _of_ollama(folder: Path) -> Iterator[Found]:

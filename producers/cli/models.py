@@ -52,14 +52,18 @@ def add(
     """
     from ...ops.home import Home
     from ...ops.models.adding import add_role, name_for, role_for
+    from ..model_list import rows_of
 
     role = role_for(source.strip(), model, api_key_env) | ({"tier": tier} if tier else {})
     name, path = name or name_for(role), Home.from_environment().registry
     registry = add_role(path, name, role)
     say(f"Added the role {name} to {path}.")
+    states = {row["role"]: row["state"] for row in rows_of(registry)}
+    if others := [other for other in states if other != name]:
+        say(f"That file also has {', '.join(others)}.")
     if registry.ladder and role["tier"] != "D":
         say("To have it used, give it a place in that file's `ladder`.")
-    if "repo" in role["model"]:
+    if states[name] == "to download":
         say(f"It is downloaded on first use, or now with: rung models pull {name}")
     if as_json:
         print_json({"role": name} | role)
