@@ -76,6 +76,7 @@ def test_if_the_favourite_cannot_be_reached_the_rungs_below_it_get_their_tries()
 
 
 def test_a_step_starts_where_it_asked_to():
+    assert course(learned(Estimate(0.001, 1), Estimate(0.9, 10), asked_for=True))[:2] == "sl"
     step = learned(Estimate(0.4, 1), Estimate(0.9, 2), asked_for=True)
     assert course(step)[:2] == "sl" and choices(step)[0].wave < WAVE_BASE
 

@@ -129,7 +129,8 @@ def test_a_server_with_several_models_lists_them_and_ollama_is_told_to_pull(rung
     with serving(OLLAMA | {"/api/pull": {"status": "success"}}) as (url, asked):
         assert "coder:latest, other; choose one with --model" in rung("models", "add", url).err
         rung.use(f"{url}/v1", new=1, coder=1)
-        assert rung("models", "pull").status == 0
+        assert rung("models", "pull", "coder", "new").status == 0
+    assert asked[-1][0] == "/api/pull"
     assert [path for path, _ in asked].count("/api/pull") == 1
 
 

@@ -58,8 +58,8 @@ def _most_promising(progress: Progress, left: list[int], seed: int) -> Choice:
     # Tries that are still under way count as failures: only then is the next one of any use.
     failures = [Arm(a.call.role, a.kind) for a in progress.attempts if not a.is_void]
     options: dict[Choice, Estimate] = {}
-    may_go_ahead = [index for index in left[1:] if not ladder[index].rationed]
-    for index in left[:1] + ([] if ladder[0].asked_for and not failures else may_go_ahead):
+    allowed = [index for index in left if index == left[0] or not ladder[index].rationed]
+    for index in left[:1] if ladder[0].asked_for and not failures else allowed:
         for kind, repairs in _kinds(ladder[index], progress.tried(index)).items():
             estimate = ladder[index].estimates[kind]
             fresh = freshness(Arm(ladder[index].role, kind), failures)

@@ -107,9 +107,9 @@ def _try_again(task: Task, progress: Progress) -> Decision | None:
     step, in_flight = progress.step, [a for a in progress.attempts if a.open_work]
     if step.searches and not progress.context:
         return FindContext(step.id)
-    faults = [(attempt.check, attempt.fault) for attempt in progress.attempts if attempt.fault]
+    faults = [attempt.fault for attempt in progress.attempts if attempt.fault]
     # Without gates, time or budget, no other rung can help.
-    final = [fault for check, fault in faults if check or fault.outcome != "environment"]
+    final = [a.fault for a in progress.attempts if a.fault and not a.is_unreachable]
     if not final and (choice := choose(progress, task.spec.seed)):
         is_alike = all(attempt.call.rung == choice.rung for attempt in in_flight)
         if is_alike and len(in_flight) < at_once(progress, choice.rung):
@@ -118,7 +118,7 @@ def _try_again(task: Task, progress: Progress) -> Decision | None:
     if in_flight:
         return None
     if faults:
-        return End(*(final[0] if final else faults[0][1]))
+        return End(*(final or faults)[0])
     cause, reason = _last_failure(progress)
     return (
         _settle(progress)

@@ -147,6 +147,11 @@ class Attempt:
         return self.check and self.check.fault
 
     @property
+    def is_unreachable(self) -> bool:
+        """Its model could not run, which says nothing about the others."""
+        return bool(self.fault and self.fault.outcome == "environment" and not self.check)
+
+    @property
     def tokens(self) -> int:
         """What the call used, or until it has answered, the most that it could."""
         if isinstance(self.result, LlmResponded):

@@ -46,7 +46,7 @@ async def pull(model: Model, show: Show) -> None:
     async with _client(str(model.url), model.api_key_env) as http:
         listed = await _listed(http)
         # One that was made with `ollama create` could not be pulled.
-        if {model.name, f"{model.name}:latest"} & listed.keys() or not await _is_ollama(http):
+        if _listed_as(model.name, [*listed]) or not await _is_ollama(http):
             _chosen(str(model.url), None if len(listed) == 1 else model.name, [*listed])
             return
         try:
@@ -81,10 +81,14 @@ async def _listed(http: httpx.AsyncClient) -> dict[str, dict[str, Any]]:
         ) from None
 
 
+def _listed_as(name: str, names: list[str]) -> str | None:
+    return next((it for it in names if it in (name, f"{name}:latest")), None)
+
+
 def _chosen(url: str, name: str | None, names: list[str]) -> str:
     if not name and len(names) == 1:
         return names[0]
-    if found := next((it for it in names if name and it in (name, f"{name}:latest")), None):
+    if name and (found := _listed_as(name, names)):
         return found
     if name:
         raise BadInput(f"{url} has no model {name!r}{suggest(name, names)}")
