@@ -25,7 +25,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	@echo "Installing. The first time, this compiles llama.cpp: about 6 minutes on two cores."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,train,dev]"
 	touch $@
 
 reference: install  ## Write the published JSON Schemas and the AsyncAPI document again

@@ -27,8 +27,9 @@ class TaskEvent(Event, frozen=True):
     task_id: str
 
 
-# A check, a call to a model that the host runs itself, or a call to a server.
-Kind = Literal["gates", "local", "url"]
+# A check, a call to a model that the host runs itself or to a server, a trainer's job, or a search
+# with trained checkpoints.
+Kind = Literal["gates", "local", "url", "training", "context"]
 # How far a call got that gave no answer.
 Spent = Literal["nothing", "request", "all"]
 # The requests and tokens that a call is charged in the end. None is all that it reserved.
@@ -52,10 +53,22 @@ class Need(Struct, frozen=True, omit_defaults=True):
     machine: str = ""
     # Local calls with the same one share a server.
     model: str = ""
+    # The LoRA weights that a local model runs with.
+    adapter: Blob | None = None
+    # What a trainer's job reserves. With cards, the memory is that of each.
+    gpus: int = 0
+    memory_mb: int = 0
+
+    def adapted(self, adapter: Blob) -> "Need":
+        return structs.replace(self, adapter=adapter, model=f"{self.model}+{adapter.sha256[:12]}")
 
     @property
     def key(self) -> str:
         return repr(structs.astuple(self))
+
+    @property
+    def noun(self) -> str:
+        return {"gates": "check", "training": "job", "context": "search"}.get(self.kind, "call")
 
 
 class WorkRequest(TaskEvent, frozen=True):

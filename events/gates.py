@@ -7,6 +7,9 @@ from msgspec import Struct
 from .base import Edits, Text, WorkRequest, WorkResult
 from .pinned import Purpose
 
+# For each stable test, the lines that it runs, by their file.
+Coverage = dict[str, dict[str, list[int]]]
+
 
 class Suspect(Struct, frozen=True, array_like=True):
     """A function that failing tests ran. `score` is 1 if all of them did and no passing test."""

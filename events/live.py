@@ -37,6 +37,7 @@ class Activity(Struct, frozen=True, tag="activity"):
     doing: str
     done: int = 0
     total: int = 0
+    is_in_bytes: bool = True
 
 
 class Hidden(Struct, frozen=True, tag="hidden"):

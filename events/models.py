@@ -7,7 +7,7 @@ from msgspec import Struct
 from .base import Event, TaskEvent
 
 Speculation = Literal["none", "lookup", "draft"]
-Departure = Literal["idle", "room", "pressure", "recycled", "failed", "stopped"]
+Departure = Literal["idle", "room", "training", "pressure", "recycled", "failed", "stopped"]
 
 
 class ModelLoaded(TaskEvent, frozen=True, kw_only=True):

@@ -63,7 +63,33 @@ class LeasesExpired(Event, frozen=True):
     work_ids: list[str]
 
 
-class WorkDeferred(WorkResult, frozen=True, kw_only=True):
+class YieldRequested(Event, frozen=True):
+    """Calls wait for the hosts of these jobs, which are to save their state and stop."""
+
+    TYPE = "rung.yield.requested.v1"
+
+    work_ids: list[str]
+
+
+class Interruption(WorkResult, frozen=True):
+    """It ends a lease, and the work waits again."""
+
+    @property
+    def part(self) -> str:
+        return f"lease {self.lease}"
+
+    @property
+    def completes_work(self) -> bool:
+        return False
+
+
+class WorkYielded(Interruption, frozen=True):
+    """A job gave up its host, and will go on from its last checkpoint."""
+
+    TYPE = "rung.work.yielded.v1"
+
+
+class WorkDeferred(Interruption, frozen=True, kw_only=True):
     """A server failed in a way that may pass, so the work waits again and uses no attempt."""
 
     TYPE = "rung.work.deferred.v1"
@@ -73,14 +99,6 @@ class WorkDeferred(WorkResult, frozen=True, kw_only=True):
     # Whether the server asked for fewer calls, and for how long if it said.
     throttled: bool = False
     retry_after_s: float | None = None
-
-    @property
-    def part(self) -> str:
-        return f"lease {self.lease}"
-
-    @property
-    def completes_work(self) -> bool:
-        return False
 
     @property
     def cost(self) -> Cost:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from .base import Blob, Edits, TaskEvent, Text, Withdrawal
 from .calls import Try
+from .checkpoints import TrainerJob
 from .pinned import (
     Budget,
     Caps,
@@ -23,6 +24,8 @@ from .pinned import (
 RETRY_KEY = "retry of "
 
 DEFAULT_CLIENT = "default"
+# The `task_type` of a task that writes known code again, from its requirements alone.
+REBUILD = "rebuild"
 
 Outcome = Literal["verified", "untested", "failed", "cancelled", "environment"]
 
@@ -66,6 +69,8 @@ class TaskSubmitted(TaskEvent, frozen=True, kw_only=True):
     revision: Step | None = None
     limits: list[Limit] = []
     relay: Relay | None = None
+    # It has no steps then, and ends when a trainer has done this.
+    job: TrainerJob | None = None
     # For the steps of a plan that is yet to be made, by actor.
     ladders: dict[str, list[Rung]] = {}
     roles: dict[str, Role]

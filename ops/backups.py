@@ -17,12 +17,12 @@ import msgspec
 from msgspec import Struct
 
 from ..events.blobs import BLOBS
+from ..events.checkpoints import CheckpointSaved
 from ..events.connection import Connection
 from ..events.inbox import INBOX, identity_of
 from ..events.log import LOG, Log
 from ..events.loop import Position, agrees
 from ..events.stream import Layout, Stored, Stream
-from ..events.training import CheckpointSaved
 from ..schemas.errors import BadInput
 from ..schemas.stack import STACK_FILE
 from . import zips
@@ -56,6 +56,7 @@ class Manifest(Struct, kw_only=True):
 async def back_up(home: Home, connection: Connection, registry: Path, file: Path) -> Manifest:
     """Each part is read after those that refer to it, so the copy is whole though work goes on."""
     earlier, archive, named = _manifest_of(file), Archive(home), set[bytes]()
+    droppable = set[bytes]()  # By `gc`.
     with zips.drafted(file) as zipped:
         writer = _Writer(zipped)
         async for letter in _messages(connection, INBOX):
@@ -67,8 +68,8 @@ async def back_up(home: Home, connection: Connection, registry: Path, file: Path
             writer.add(LOG, event)
             writer.manifest.events = event.seq
             writer.manifest.last_event = Position(event.seq, event.headers.get("ce-id", ""))
-            if event.headers.get("ce-type") != CheckpointSaved.TYPE:  # `gc` may drop weights.
-                named.update(_BLOB.findall(event.body))
+            is_weights = event.headers.get("ce-type") == CheckpointSaved.TYPE
+            (droppable if is_weights else named).update(_BLOB.findall(event.body))
         # The archive's chunk counts, since anyone can store other bytes under its address.
         archived = archive.names()
         async for chunk in _messages(connection, BLOBS):
@@ -78,7 +79,7 @@ async def back_up(home: Home, connection: Connection, registry: Path, file: Path
         for chunk in archive.chunks():
             writer.add(BLOBS, chunk)
             named.discard(_sha256_of(chunk))
-        writer.manifest.missing_blobs = len(named)
+        writer.manifest.missing_blobs = len(named - droppable)
         for name, path in (("registry.yaml", registry), (STACK_FILE, home.root / STACK_FILE)):
             if path.exists():
                 writer.write(name, path.read_bytes())

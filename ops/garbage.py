@@ -60,9 +60,10 @@ class Collector:
             first = f"{row['sha256']}.0"
             if await stream.only(first) or archive.get(first):
                 collected.checkpoints.append(row["checkpoint_id"])
-                if is_told and not self.dry_run:
-                    await stream.purge(f"{row['sha256']}.*")
-                    archive.drop(row["sha256"])
+                hashes = filter(None, [row["sha256"], row["state_sha256"]])
+                for sha256 in hashes if is_told and not self.dry_run else ():
+                    await stream.purge(f"{sha256}.*")
+                    archive.drop(sha256)
 
     def _is_old(self, chunk: Stored) -> bool:
         return datetime.fromisoformat(chunk.headers["Nats-Time-Stamp"]).timestamp() < _cut_off(

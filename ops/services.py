@@ -8,6 +8,7 @@ import logging
 import os
 import sys
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from ..consumers.parts.processes import first_error, run_until_terminated
@@ -25,11 +26,14 @@ PROJECTOR_NICENESS = 5
 
 
 async def coordinator(home: Home, plan: Plan) -> None:
+    from ..consumers.canary.consumer import Canary
+    from ..consumers.coach.consumer import Coach
     from ..consumers.dispatcher.consumer import Dispatcher
     from ..consumers.dispatcher.forking import rest_of
     from ..consumers.documenter.consumer import Documenter
     from ..consumers.explorer.consumer import Explorer
     from ..consumers.intake.consumer import Intake
+    from ..consumers.intake.syllabus import pin_syllabus
     from ..consumers.parts.learning.experience import Experience
     from ..consumers.scheduler.consumer import Scheduler
     from ..consumers.scribe.consumer import Scribe
@@ -39,7 +43,7 @@ async def coordinator(home: Home, plan: Plan) -> None:
     from .starter import registry_at
     from .witness import Witness
 
-    marks, registry = home.folder("bookmarks"), Path(plan.registry)
+    marks, registry = home.folder("bookmarks"), partial(registry_at, home, Path(plan.registry))
     async with connect(plan.nats.coordinator, "coordinator") as connection:
         log, inbox = Log(connection), Inbox(connection)
         log.blobs.caches_conversations = True
@@ -50,7 +54,7 @@ async def coordinator(home: Home, plan: Plan) -> None:
             log.written_by("intake"),
             inbox,
             marks / "intake.json",
-            lambda: registry_at(home, registry),
+            registry,
             lambda: disk.check_room(home),
             experience,
             rest_of,
@@ -72,6 +76,8 @@ async def coordinator(home: Home, plan: Plan) -> None:
                 consume(log, Announcer(home, log, marks / "hooks.json"), gather_s=0.2),
                 Explorer(log.written_by("explorer"), marks / "explorer.json").run(),
                 Documenter(log.written_by("documenter"), marks / "documenter.json").run(),
+                Coach(log.written_by("coach"), marks / "coach.json", registry, pin_syllabus).run(),
+                consume(log, Canary(log.written_by("canary"), marks / "canary.json"), gather_s=0.2),
                 _wake_the_indexer(home, connection),
                 witness.run(),
                 schedule.back_up_now_and_then(home),

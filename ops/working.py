@@ -18,6 +18,8 @@ from ..consumers.inference.calls import Calls
 from ..consumers.inference.local import LocalModels
 from ..consumers.parts.machine import MACHINE
 from ..consumers.parts.worker import Trade, Worker
+from ..consumers.trainer.jobs import Jobs
+from ..consumers.trainer.searches import Searches
 from ..events.base import Kind
 from ..events.connection import Connection, connect
 from ..events.hosts import HostJoined
@@ -46,7 +48,13 @@ async def work(home: Home, address: str, offer: Offer, calls: type[Calls] = Call
             log.blobs.caches_conversations = True
             local = LocalModels(log, host, Engines().best, offer.residency, models, folder)
             calling = calls(local, lambda name: keys.recall(home, name))
+            searching = Searches(folder / "checkpoints")
             trades: dict[Kind, Trade] = {"gates": checking, "local": calling, "url": calling}
+            trades |= {
+                "training": Jobs(host, folder / "job", local.make_room),
+                "context": searching,
+            }
+            group.create_task(searching.run())
             group.create_task(_show_life(folder / "alive", connection))
             group.create_task(local.run())
             worker = Worker(log, host, trades, offer.roles)
@@ -70,6 +78,7 @@ def _announcement(folder: Path, offer: Offer) -> HostJoined:
     cpus = len(os.sched_getaffinity(0))
     checks: dict[Kind, int] = {"gates": offer.slots or min(cpus, MAX_GATE_SLOTS)}
     calls: dict[Kind, int] = {"local": LOCAL_SLOTS, "url": offer.slots or URL_SLOTS}
+    calls |= {} if offer.roles else {"training": 1, "context": 1}
     models = cache_folder("models").glob("*/*.gguf")
     return HostJoined(
         worker=f"{seat}/{uuid.uuid4().hex[:8]}",

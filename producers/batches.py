@@ -11,7 +11,7 @@ from ..consumers.dispatcher.state import Task as TaskState
 from ..consumers.parts.setups import Checkout, content_key
 from ..events.base import Text
 from ..events.blobs import Blobs
-from ..events.task import RETRY_KEY
+from ..events.task import REBUILD, RETRY_KEY
 from ..schemas.documents import Task, letter_of, parse_task
 from ..schemas.errors import BadInput
 from ..schemas.letters import MAX_BATCH_TASKS
@@ -112,6 +112,10 @@ async def retry_letter(task: TaskState, desk: Desk, blobs: Blobs) -> Letter:
     spec = task.spec
     if spec.relay:
         raise BadInput(f"{spec.task_id} was a chat request, which only its client can send again")
+    if spec.job or spec.task_type == REBUILD:
+        raise BadInput(
+            f"{spec.task_id} was part of training", fix="repeat the command that made it"
+        )
     if not spec.request:
         raise BadInput(f"{spec.task_id} comes from another home", fix="use `rung fork`")
     fields = msgspec.json.decode(await blobs.bytes_of(spec.request))

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ..consumers.coach.register import register_in
 from ..consumers.parts.batches import tasks_of_batch
 from ..events.connection import connect
 from ..events.log import Log, exploration_subject
@@ -48,6 +49,13 @@ class Client(Messenger):
                 fix = f"see `rung document {prefix}`; `rung explore` on its file makes it go on"
                 raise BadInput(f"{prefix} is an exploration", fix=fix)
             return Selection([], ids[0])
+        if (
+            not await self._is_a_task(ids[0])
+            and ids[0] in (await register_in(self.log).refresh()).runs
+        ):
+            if not or_exploration:
+                raise BadInput(f"{prefix} is a run of training", fix=f"see `rung wait {prefix}`")
+            return Selection([], ids[0], is_a_run=True)
         task_ids = await tasks_of_batch(self.log, ids[0])
         return Selection(task_ids, ids[0]) if task_ids else Selection(ids)
 

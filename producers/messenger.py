@@ -11,6 +11,7 @@ import msgspec
 
 from ..consumers.dispatcher.recalling import history_of, task_from
 from ..consumers.dispatcher.state import Task
+from ..consumers.parts.batches import until_ended
 from ..events.batches import BatchSubmitted
 from ..events.envelope import Record
 from ..events.explorations import CommentHandled
@@ -48,14 +49,15 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Selection:
-    """What an id stands for: one task, a batch and its tasks, or an exploration's batch."""
+    """What an id stands for: a task, a batch and its tasks, an exploration or a run."""
 
     task_ids: list[str]
     batch_id: str | None = None
+    is_a_run: bool = False
 
     @property
     def is_an_exploration(self) -> bool:
-        return bool(self.batch_id) and not self.task_ids
+        return bool(self.batch_id) and not (self.task_ids or self.is_a_run)
 
 
 @dataclass(frozen=True)
@@ -134,11 +136,7 @@ class Messenger:
                         return
 
     async def until_ended(self, task_id: str) -> None:
-        async with self.log.stream.watching(subject := task_subject(task_id)) as arrived:
-            while not (
-                (last := await self.log.last(subject)) and isinstance(last.event, TaskEnded)
-            ):
-                await moment(arrived)
+        await until_ended(self.log, task_id)
 
     async def task(self, task_id: str) -> Task:
         return task_from(await history_of(self.log, task_id))

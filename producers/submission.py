@@ -161,6 +161,13 @@ def project_here() -> Path:
     return here
 
 
+def project_at(folder: Path) -> Path:
+    """The nearest that the folder lies in, or else the first folder up that is no package."""
+    folders = [it for it in (folder, *folder.parents) if not Path.home().is_relative_to(it)]
+    outside = (it for it in folders if not (it / "__init__.py").exists())
+    return next(filter(_is_project, folders), None) or next(outside, folder)
+
+
 def _is_project(folder: Path) -> bool:
     signs = (SETTINGS_FILE, "pyproject.toml", "setup.py", ".git", "tests")
     has_own_tests = folder.name not in ("tests", "test") and not (folder / "__init__.py").exists()

@@ -41,6 +41,9 @@ async def details_of(task: Task, blobs: Blobs, full: bool) -> dict[str, Any]:
         "python": spec.environment.python,
         "gates": [gate.name for gate in spec.gates],
         "tests": spec.tests,
+        "checkpoints": {
+            use: it.checkpoint.checkpoint_id for use, it in task.chosen.items() if it.checkpoint
+        },
         "baseline": await _verdicts(task.baseline, blobs, full),
         "together": await _verdicts(task.together, blobs, full),
         "steps": [await _step(task, progress, blobs, full) for progress in task.steps.values()],
@@ -89,6 +92,7 @@ async def _step(task: Task, progress: Progress, blobs: Blobs, full: bool) -> dic
     return {
         "step_id": progress.step.id,
         "files": progress.step.writes,
+        "searched_with_checkpoints": bool(progress.refined),
         "won_by": progress.winner and progress.winner.number,
         "attempts": [await _attempt(task, attempt, blobs, full) for attempt in progress.attempts],
     }

@@ -77,12 +77,13 @@ class Queries:
         return rows[::-1]
 
     async def ids(self, prefix: str) -> list[str]:
-        """A few of the tasks and batches whose id starts with `prefix`."""
+        """A few of the tasks, batches and runs whose id starts with `prefix`."""
         rows = await self.sql(
             """(SELECT task_id AS id FROM tasks WHERE task_id BETWEEN %s AND %s LIMIT 5)
                UNION SELECT batch_id FROM batches WHERE starts_with(batch_id, %s)
+               UNION SELECT run_id FROM training_runs WHERE starts_with(run_id, %s)
                ORDER BY 1 LIMIT 5""",
-            [prefix, f"{prefix}z", prefix],
+            [prefix, f"{prefix}z", prefix, prefix],
         )
         return [row["id"] for row in rows]
 
@@ -152,12 +153,76 @@ class Queries:
                GROUP BY 1 ORDER BY started_at"""
         )
 
-    async def superseded_checkpoints(self) -> Rows:
-        """All but those with the weights of a phase's newest."""
+    async def good_patches(self, limit: int | None = None) -> Rows:
+        """This home's verified or accepted tasks that nobody rejected, the newest first."""
         return await self.sql(
-            """SELECT checkpoint_id, sha256 FROM checkpoints WHERE sha256 NOT IN (
-                   SELECT DISTINCT ON (phase) sha256 FROM checkpoints ORDER BY phase, saved_at DESC)
+            """SELECT task_id, repo FROM tasks
+               WHERE coalesce(review = 'accepted', outcome = 'verified')
+                     AND NOT imported AND conversation_id IS NULL AND task_type <> 'rebuild'
+               ORDER BY ended_at DESC LIMIT %s""",
+            [limit],
+        )
+
+    async def superseded_checkpoints(self) -> Rows:
+        """Those of ended runs that were never rolled out, nor are the newest of their kind."""
+        return await self.sql(
+            """WITH finished AS (
+                   SELECT checkpoints.* FROM checkpoints LEFT JOIN training_runs USING (run_id)
+                   WHERE state_sha256 IS NULL AND goal IS DISTINCT FROM 'drill'),
+               kept AS (
+                   (SELECT DISTINCT ON (use, phase) sha256 FROM finished
+                    ORDER BY use, phase, saved_at DESC)
+                   UNION SELECT sha256 FROM checkpoints JOIN rollouts USING (checkpoint_id))
+               SELECT checkpoint_id, sha256, state_sha256 FROM checkpoints
+               WHERE sha256 NOT IN (SELECT sha256 FROM kept)
+                     AND NOT EXISTS (SELECT FROM training_runs WHERE ended_at IS NULL)
                ORDER BY saved_at"""
+        )
+
+    async def checkpoints(self) -> Rows:
+        """The finished ones, oldest first, each with its last verdict."""
+        return await self.sql(
+            """SELECT checkpoint_id, phase, use, base, parent_id, run_id, dataset_id, sha256,
+                      saved_at, (SELECT verdict FROM evaluations
+                                 WHERE checkpoint_id = own.checkpoint_id
+                                 ORDER BY seq DESC LIMIT 1) AS verdict
+               FROM checkpoints AS own WHERE state_sha256 IS NULL ORDER BY saved_at"""
+        )
+
+    async def rollouts(self) -> Rows:
+        """Each checkpoint's last word, and how the tasks of its last stage have fared."""
+        return await self.sql(
+            """SELECT checkpoint_id, use, percent, reason, arms.*
+               FROM (SELECT DISTINCT ON (checkpoint_id) * FROM rollouts
+                     ORDER BY checkpoint_id, seq DESC) AS last,
+                    LATERAL (SELECT percent AS stage, started_at AS since FROM rollouts
+                             WHERE checkpoint_id = last.checkpoint_id AND percent > 0
+                             ORDER BY seq DESC LIMIT 1) AS stage,
+                    LATERAL (
+                        SELECT count(*) FILTER (WHERE is_in) AS tasks,
+                               count(*) FILTER (WHERE is_in AND passed) AS passed,
+                               count(*) FILTER (WHERE NOT is_in) AS others,
+                               count(*) FILTER (WHERE NOT is_in AND passed) AS others_passed
+                        FROM (SELECT checkpoint_id IS NOT DISTINCT FROM trial AS is_in,
+                                     outcome IN ('verified', 'untested') AS passed
+                              FROM task_checkpoints JOIN tasks USING (task_id)
+                              WHERE trial = last.checkpoint_id AND percent = stage
+                                    AND ended_at > since AND outcome <> 'cancelled') AS own) AS arms
+               ORDER BY seq"""
+        )
+
+    async def losses(self, checkpoint_id: str) -> Rows:
+        """Those of each job in a checkpoint's lineage, the oldest job first."""
+        return await self.sql(
+            """WITH RECURSIVE lineage AS (
+                   SELECT * FROM checkpoints WHERE checkpoint_id = %s
+                   UNION SELECT it.* FROM checkpoints AS it
+                         JOIN lineage ON it.checkpoint_id = lineage.parent_id)
+               SELECT checkpoint_id, phase, device, max(skipped) AS skipped,
+                      array_agg(loss ORDER BY losses.step) AS losses
+               FROM lineage JOIN losses USING (task_id)
+               GROUP BY 1, 2, 3, saved_at ORDER BY saved_at""",
+            [checkpoint_id],
         )
 
 

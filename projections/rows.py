@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Iterator
 from functools import cache
+from statistics import fmean
 from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import Table
 
 from ..events import explorations as of
+from ..events import training
 from ..events.base import Withdrawal, WorkResult
 from ..events.batches import (
     BatchFinished,
@@ -19,22 +21,29 @@ from ..events.batches import (
     ReviewGiven,
 )
 from ..events.calls import LlmFailed, LlmResponded, StepDispatched
+from ..events.checkpoints import CheckpointSaved, LossesMeasured
 from ..events.conversations import ConversationForgotten, MessagesAdded
 from ..events.envelope import Record
 from ..events.gates import GateFinished, GatesRequested
 from ..events.models import ModelLoaded, ModelUnloaded
 from ..events.planning import PlanAccepted
+from ..events.rollouts import CheckpointChosen, RolledBack, RolloutAdvanced
 from ..events.scheduling import WorkAssigned, WorkDeferred, WorkRefused
 from ..events.task import StepFinished, TaskEnded, TaskSubmitted
-from ..events.training import CheckpointSaved, EvaluationFinished
 from . import tables
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[Table, Row]]
 
 
-# They tell of this home's quotas, hosts and ladders.
-_OWN_TABLES = (tables.charges, tables.model_loads, tables.tries)
+# They tell of this home's quotas, hosts, ladders and checkpoints.
+_OWN_TABLES = (
+    tables.charges,
+    tables.model_loads,
+    tables.tries,
+    tables.checkpoints,
+    tables.task_checkpoints,
+)
 
 
 def rows_of(record: Record) -> Rows:
@@ -110,10 +119,8 @@ def _all_rows(record: Record) -> Rows:
             yield _row(tables.conversations, event, forgotten_at=time)
         case of.ExplorationEvent():
             yield from _exploration_rows(event, time)
-        case CheckpointSaved():
-            yield _row(tables.checkpoints, event, sha256=event.weights.sha256, saved_at=time)
-        case EvaluationFinished():
-            yield _row(tables.evaluations, event, seq=record.seq, finished_at=time)
+        case _:
+            yield from _learning_rows(record)
     if isinstance(event, Withdrawal):
         for work_id in event.withdrawn:
             if work_id.endswith("/call"):
@@ -137,6 +144,42 @@ def _exploration_rows(event: of.ExplorationEvent, time: str) -> Rows:
             yield _row(tables.insights, event)
         case of.VoteCast():
             yield _row(tables.votes, event)
+
+
+def _learning_rows(record: Record) -> Rows:
+    time = record.time_text
+    match event := record.event:
+        case CheckpointChosen():
+            chosen = event.checkpoint and event.checkpoint.checkpoint_id
+            yield _row(tables.task_checkpoints, event, checkpoint_id=chosen)
+        case LossesMeasured():
+            for step, loss in enumerate(event.losses, event.step - len(event.losses) + 1):
+                yield _row(tables.losses, event, step=step, loss=loss)
+        case CheckpointSaved():
+            hashes = {
+                "sha256": event.weights.sha256,
+                "state_sha256": event.state and event.state.sha256,
+            }
+            yield _row(tables.checkpoints, event, saved_at=time, **hashes)
+        case training.DatasetBuilt():
+            yield _row(tables.datasets, event, built_at=time)
+        case training.TrainingStarted():
+            yield _row(tables.training_runs, event, started_at=time)
+        case training.TrainingEnded():
+            yield _row(tables.training_runs, event, ended_at=time)
+        case training.EvaluationFinished():
+            _, shared = _row(tables.evaluations, event, seq=record.seq, finished_at=time)
+            for it in event.comparisons:
+                yield _row(
+                    tables.evaluations, it, checkpoint_id=event.checkpoint.checkpoint_id, **shared
+                )
+        case training.CanarySetScored():
+            value = fmean(event.rates.values()) if event.rates else None
+            yield _row(tables.canary_set, event, value=value, finished_at=time)
+        case RolloutAdvanced() | RolledBack():
+            percent = event.percent if isinstance(event, RolloutAdvanced) else 0
+            about = {"seq": record.seq, "percent": percent, "reason": event.reason}
+            yield _row(tables.rollouts, event.checkpoint, started_at=time, **about)
 
 
 def _settlement(result: WorkResult) -> Rows:

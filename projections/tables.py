@@ -193,21 +193,73 @@ votes = Table(
     _key("seat", Integer),
     *_columns(Text, "role vote reason"),
 )
+datasets = Table(
+    "datasets",
+    metadata,
+    _key("dataset_id"),
+    *_columns(postgresql.JSONB, "sources counts left_out"),
+    Column("built_at", Time),
+)
+training_runs = Table(
+    "training_runs",
+    metadata,
+    _key("run_id"),
+    *_columns(Text, "goal occasion dataset_id outcome reason"),
+    *_columns(Time, "started_at ended_at"),
+)
+losses = Table(
+    "losses",
+    metadata,
+    _key("task_id"),
+    _key("step", Integer),
+    Column("loss", Double),
+    Column("skipped", Integer),
+    Column("device", Text),
+)
 checkpoints = Table(
     "checkpoints",
     metadata,
     _key("checkpoint_id"),
-    Column("phase", Integer),
-    Column("sha256", Text),
+    *_columns(Integer, "phase step"),
+    *_columns(Text, "use base parent_id task_id run_id dataset_id sha256 state_sha256"),
     Column("saved_at", Time),
 )
 evaluations = Table(
     "evaluations",
     metadata,
     _key("seq", BigInteger),
-    *_columns(Text, "checkpoint_id metric"),
-    Column("value", Double),
+    _key("metric"),
+    _key("rival"),
+    *_columns(Text, "checkpoint_id run_id dataset_id verdict"),
+    Column("deciding", Boolean),
+    Column("pairs", Integer),
+    *_columns(Double, "value rival_value tokens rival_tokens t p effect low high power"),
     Column("finished_at", Time),
+)
+canary_set = Table(
+    "canary_set",
+    metadata,
+    _key("run_id"),
+    Column("checkpoint_id", Text),
+    Column("value", Double),
+    Column("has_dropped", Boolean),
+    Column("finished_at", Time),
+)
+rollouts = Table(
+    "rollouts",
+    metadata,
+    _key("seq", BigInteger),
+    *_columns(Text, "checkpoint_id use reason"),
+    Column("percent", Integer),
+    Column("started_at", Time),
+)
+task_checkpoints = Table(
+    "task_checkpoints",
+    metadata,
+    _key("task_id"),
+    _key("use"),
+    *_columns(Text, "checkpoint_id trial"),
+    Column("percent", Integer),
 )
 
 VIEWS = {

@@ -51,3 +51,23 @@ TOTALS = {
         "SELECT host, role, sum(duration_s) AS value FROM model_loads GROUP BY 1, 2",
     ),
 }
+
+# These go down as well as up.
+LEVELS = {
+    "training_idle_seconds": Total(
+        "The longest time for which an open run of training has had no news",
+        """SELECT coalesce(max(extract(epoch FROM now() - greatest(started_at, (
+                      SELECT max(time) FROM events WHERE task_id IN (
+                          SELECT task_id FROM tasks WHERE batch_id = run_id))))), 0) AS value
+           FROM training_runs WHERE ended_at IS NULL""",
+    ),
+    "canary_set_pass_ratio": Total(
+        "The canary set's last pass rate",
+        "SELECT value FROM canary_set WHERE value IS NOT NULL ORDER BY finished_at DESC LIMIT 1",
+    ),
+    "canary_set_dropped": Total(
+        "Whether that is clearly lower than after the last training",
+        """SELECT coalesce((SELECT has_dropped::int FROM canary_set
+                            ORDER BY finished_at DESC LIMIT 1), 0) AS value""",
+    ),
+}

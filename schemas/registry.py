@@ -12,6 +12,7 @@ from .paths import typed_path
 from .reading import read_document
 from .routing import Condition
 from .task_ir import Tier
+from .training import HubRepo, Training
 
 RoleName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+$", max_length=100)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
@@ -34,7 +35,7 @@ def _as_model(model: Any) -> Any:
 class Model(Schema):
     name: Words | None = None
     path: Words | None = None
-    repo: Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*/\w[\w.-]*$")] | None = None
+    repo: HubRepo | None = None
     filename: Words | None = None
     url: Words | None = None
     api_key_env: str | None = None
@@ -195,6 +196,7 @@ class Registry(Schema):
     clients: dict[Name, ClientLimits] = Field(default={}, max_length=200)
     learn: bool | None = None
     routing_hints: list[RoutingHint] = Field(default=[], max_length=200)
+    training: Training = Training()
     process_layout: dict[str, Any] = {}
     command_templates: dict[str, str] = {}
 
@@ -210,6 +212,8 @@ class Registry(Schema):
         for name, role in self.roles.items():
             if draft := role.acceleration.draft_role:
                 uses.append((f"roles.{name}.acceleration.draft_role", draft))
+        uses += [("training.orchestra", name) for name in self.training.orchestra]
+        uses += [("training.coder.role", name) for name in filter(None, [self.training.coder.role])]
         for field, name in uses:
             if name not in self.roles:
                 raise ValueError(f"{field}: unknown role {name!r}{suggest(name, [*self.roles])}")

@@ -31,7 +31,7 @@ async def brief_for(task: Task, call: Call, tree: Tree) -> tuple[Brief, list[Spa
     step, rung = progress.step, progress.step.ladder[call.choice.rung]
     repairs = progress.attempt(call.choice.repairs) if call.choice.repairs else None
     mistake = await mistake_in(tree, repairs) if repairs else step.mends or Mistake()
-    spans = progress.context.code if progress.context else []
+    spans = progress.spans
     code = await tree.read_all([*step.writes, *(span.path for span in spans)])
     texts = [item for item in step.attachments if item.media_type == "text/plain"]
     references = await _references(task, progress, tree)
@@ -122,6 +122,9 @@ async def _references(task: Task, progress: Progress, tree: Tree) -> dict[str, s
         references = {
             p: text for p, text in references.items() if p in shown or not is_test_file(p)
         }
+    if progress.refined and progress.refined.condensed:
+        lines = (f"{it.path}, {it.name}: {text}" for it, text in progress.refined.condensed)
+        references["what nearby functions do"] = "\n".join(lines)
     return references | (
         {"the project's files": await outline(tree)} if progress.step.surveys else {}
     )

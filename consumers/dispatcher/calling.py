@@ -45,11 +45,12 @@ async def dispatch(task: Task, call: Call, tree: Tree) -> StepDispatched | RungS
         )
         return RungSkipped(task_id=spec.task_id, step_id=step.id, rung=choice.rung, reason=reason)
 
+    adapter = task.checkpoint_for(role.model.identity) if step.gives == "files" else None
     schema, earlier = json_schema_for(step), (attempt.call for attempt in task.calls.values())
     return StepDispatched(
         task_id=spec.task_id,
         work_id=f"{spec.task_id}/{step.id}/{number}/call",
-        need=role.need,
+        need=role.need.adapted(adapter.weights) if adapter else role.need,
         rung=choice.rung,
         wave=choice.wave,
         step_id=step.id,

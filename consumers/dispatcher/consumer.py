@@ -8,17 +8,18 @@ from pathlib import Path
 from ...events.aggregate import Aggregate, Aggregates
 from ...events.base import Event, TaskEvent
 from ...events.envelope import Record
-from ...events.log import Log, task_subject
+from ...events.log import ROLLOUT_SUBJECT, Log, task_subject
 from ...events.loop import Position, consume, position_of
 from ...events.task import TaskEnded, TaskSubmitted
 from ...events.trace import TASK_EVENTS, continuing, past_span, processing
 from ...schemas.errors import RungError
 from ..parts.bookmarks import Bookmark
 from ..parts.learning.experience import Experience
+from ..parts.learning.rollouts import rollouts_in
 from .agenda import Agenda
 from .decide import Call, End, decide
 from .enact import enact
-from .learning import update_for
+from .learning import choice_for, update_for
 from .state import Task, evolve
 
 logger = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Dispatcher:
         # Until it has read this far, a task that seems due may long have ended.
         self._end = 0
         self._tasks = Aggregates(lambda subject: Aggregate(log, subject, None, _evolve))
+        self._rollouts = rollouts_in(log)
         self._group = asyncio.TaskGroup()
         self._agenda = Agenda()
 
@@ -47,6 +49,7 @@ class Dispatcher:
         for subject in due:
             self._agenda.add(subject, is_at_hand=False)
         self._end = position_of(await self._log.last()).seq
+        await self._rollouts.refresh()
         return self._position
 
     async def handle(self, batch: list[Record]) -> None:
@@ -55,6 +58,8 @@ class Dispatcher:
             if isinstance(event, TaskEnded):
                 self._tasks.drop(subject)
                 self._agenda.forget(subject)
+            elif subject == ROLLOUT_SUBJECT:
+                await self._rollouts.refresh()
             elif isinstance(event, TaskEvent) and subject == task_subject(event.task_id):
                 if isinstance(event, TaskSubmitted) and event.priority == "interactive":
                     self._agenda.hurry(subject)
@@ -88,6 +93,8 @@ class Dispatcher:
             decision, tallies = decide(task), self._experience.tallies
             if isinstance(decision, Call) and (news := update_for(task, decision.step_id, tallies)):
                 return news
+            if chosen := choice_for(task, decision, self._rollouts.state):
+                return chosen
             return decision and await enact(task, decision, self._log.blobs)
         except Exception as error:
             # One task must not hold up the others.

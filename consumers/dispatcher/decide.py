@@ -3,15 +3,27 @@
 from dataclasses import dataclass
 
 from ...events.calls import LlmResponded
+from ...events.checkpoints import CONTEXT_USES, JobFinished
 from ...events.pinned import Purpose, Rung
+from ...events.scheduling import WorkRefused
 from ...events.task import Outcome
 from .choosing import Choice, choose
-from .state import Check, Progress, Setback, Task
+from .state import Check, Errand, Fault, Progress, Setback, Task
 
 
 @dataclass(frozen=True)
 class FindContext:
     step_id: str
+
+
+@dataclass(frozen=True)
+class RefineContext:
+    step_id: str
+
+
+@dataclass(frozen=True)
+class RequestJob:
+    pass
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,17 @@ class End:
     reason: str
 
 
-Decision = FindContext | Call | ReadReply | RunGates | FinishStep | AbandonPlan | End
+Decision = (
+    FindContext
+    | RefineContext
+    | RequestJob
+    | Call
+    | ReadReply
+    | RunGates
+    | FinishStep
+    | AbandonPlan
+    | End
+)
 
 
 def decide(task: Task) -> Decision | None:
@@ -61,6 +83,8 @@ def decide(task: Task) -> Decision | None:
         return None
     if task.cancelled:
         return End("cancelled", None, "cancelled on request")
+    if task.spec.job:
+        return _have_the_job_done(task.job)
     if task.spec.gates:
         if not task.baseline:
             return RunGates("baseline")
@@ -75,6 +99,17 @@ def decide(task: Task) -> Decision | None:
     # What has come back goes first, so that no call is made for a step that is already won.
     due = (move(task, progress) for move in (_use_results, _try_again) for progress in ready)
     return next(filter(None, due), None)
+
+
+def _have_the_job_done(job: Errand | None) -> Decision | None:
+    match job and job.result:
+        case WorkRefused() as refusal:
+            return End(*Fault.of(refusal, "the trainer"))
+        case JobFinished(cause=None):
+            return End("untested", None, "the trainer has done the job")
+        case JobFinished(cause=cause, reason=reason):
+            return End("failed" if cause in ("nan", "data") else "environment", cause, reason)
+    return None if job else RequestJob()
 
 
 def _may_run(task: Task, progress: Progress) -> bool:
@@ -107,6 +142,11 @@ def _try_again(task: Task, progress: Progress) -> Decision | None:
     step, in_flight = progress.step, [a for a in progress.attempts if a.open_work]
     if step.searches and not progress.context:
         return FindContext(step.id)
+    if step.searches and not progress.attempts and any(map(task.checkpoint_for, CONTEXT_USES)):
+        if not progress.search:
+            return RefineContext(step.id)
+        if not progress.search.result:
+            return None
     faults = [attempt.fault for attempt in progress.attempts if attempt.fault]
     # Without gates, time or budget, no other rung can help.
     final = [a.fault for a in progress.attempts if a.fault and not a.is_unreachable]

@@ -6,6 +6,7 @@ so the same history always gives the same event.
 
 from ...events.base import Edits, Event, Need
 from ...events.blobs import Blobs
+from ...events.checkpoints import JobRequested
 from ...events.gates import GatesRequested
 from ...events.planning import PlanAbandoned
 from ...events.task import StepFinished, TaskEnded, TaskSubmitted
@@ -14,10 +15,21 @@ from ..parts.snapshots.tree import Tree
 from .briefing import answer_of
 from .calling import dispatch, dispatch_relay
 from .choosing import choose
-from .decide import AbandonPlan, Call, Decision, End, FindContext, FinishStep, ReadReply, RunGates
+from .decide import (
+    AbandonPlan,
+    Call,
+    Decision,
+    End,
+    FindContext,
+    FinishStep,
+    ReadReply,
+    RefineContext,
+    RequestJob,
+    RunGates,
+)
 from .learning import new_tries
 from .reading import read
-from .searching import find_context
+from .searching import find_context, request_context
 from .state import Task
 
 
@@ -30,6 +42,11 @@ async def enact(task: Task, decision: Decision, blobs: Blobs) -> Event:
     match decision:
         case FindContext(step_id):
             return await find_context(task, task.steps[step_id].step, await tree_before(step_id))
+        case RefineContext(step_id):
+            return await request_context(task, task.steps[step_id].step, await tree_before(step_id))
+        case RequestJob():
+            assert task.spec.job
+            return JobRequested(task_id, f"{task_id}/job", task.spec.job.need, rung=0)
         case Call() if task.spec.relay:
             return dispatch_relay(task.spec, task.spec.relay)
         case ReadReply(step_id, number) if task.spec.relay:  # Its client is the judge.

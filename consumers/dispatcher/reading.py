@@ -67,7 +67,7 @@ async def _files(
 ) -> dict[str, bytes]:
     step = progress.step
     instruction = f"{task.spec.objective}\n{step.action}"
-    ranked = [span.path for span in progress.context.code] if progress.context else []
+    ranked = [span.path for span in progress.spans]
     paths = step.writes or [
         *ranked,
         *await asyncio.to_thread(list, _named_in(answer, task, tree, ranked)),

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from ...events.base import Blob, Event
 from ...events.blobs import Blobs, Forgotten
 from ...events.calls import StepDispatched
+from ...events.checkpoints import JobRequested
 from ...events.envelope import Record
 from ...events.gates import GatesRequested
 from ...events.log import Log, task_subject
 from ...events.pinned import RULES
 from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted
+from ...events.rollouts import ContextRequested
 from ...events.task import CandidateMade, ReplyRefused, RungSkipped, StepFinished, TaskEnded
 from . import decide as rules
 from .enact import enact
@@ -17,6 +19,8 @@ from .state import Task, evolve
 
 Decided = (
     ContextFound
+    | ContextRequested
+    | JobRequested
     | PlanAccepted
     | PlanAbandoned
     | StepDispatched

@@ -2,10 +2,15 @@
 
 import asyncio
 
+import msgspec
+
+from ...events.base import Need
+from ...events.checkpoints import RETRIEVER, WRITER
 from ...events.pinned import Step
 from ...events.planning import ContextFound
-from ..parts.context.ranking import Clues, failing_tests, rank
-from ..parts.edits.texts import is_binary, plain
+from ...events.rollouts import ContextRequested
+from ..parts.context.ranking import Clues, Search, failing_tests, rank
+from ..parts.edits.texts import plain
 from ..parts.projects.protection import is_protected, is_test_file
 from ..parts.snapshots.tree import Tree
 from .briefing import failing_now
@@ -16,6 +21,28 @@ MAX_TEST_FILES = 10
 
 
 async def find_context(task: Task, step: Step, tree: Tree) -> ContextFound:
+    search = await _search(task, step, tree)
+    code = await asyncio.to_thread(rank, await search.files_in(tree), search.clues)
+    return ContextFound(
+        task_id=task.spec.task_id, step_id=step.id, code=code, tests=failing_tests(search.clues)
+    )
+
+
+async def request_context(task: Task, step: Step, tree: Tree) -> ContextRequested:
+    search = msgspec.json.encode(await _search(task, step, tree))
+    return ContextRequested(
+        task_id=task.spec.task_id,
+        work_id=f"{task.spec.task_id}/{step.id}/search",
+        need=Need("context", ""),
+        rung=0,
+        step_id=step.id,
+        retriever=task.checkpoint_for(RETRIEVER),
+        writer=task.checkpoint_for(WRITER),
+        search=await tree.blobs.put(search),
+    )
+
+
+async def _search(task: Task, step: Step, tree: Tree) -> Search:
     spec, baseline = task.spec, task.baseline
     failing = baseline.failing if baseline else []
     named = [
@@ -33,13 +60,7 @@ async def find_context(task: Task, step: Step, tree: Tree) -> ContextFound:
         test_files={path: plain(data) for path, data in test_files.items()},
     )
     paths = step.writes or await asyncio.to_thread(_open_paths, task, tree)
-    files = {
-        path: data for path, data in (await tree.read_all(paths)).items() if not is_binary(data)
-    }
-    code = await asyncio.to_thread(rank, files, clues)
-    return ContextFound(
-        task_id=spec.task_id, step_id=step.id, code=code, tests=failing_tests(clues)
-    )
+    return Search(tree.edits, paths, clues)
 
 
 def _open_paths(task: Task, tree: Tree) -> list[str]:

@@ -7,10 +7,12 @@ from msgspec.structs import replace
 
 from ...events.base import Edits, Event
 from ...events.calls import LlmFailed, LlmResponded, StepDispatched
+from ...events.checkpoints import Checkpoint, JobFinished, JobRequested
 from ...events.gates import GateFinished, GatesRequested
 from ...events.models import ModelLoaded
 from ...events.pinned import Estimate, Limit, Step, TryKind
-from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted
+from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted, Span
+from ...events.rollouts import CheckpointChosen, ContextRefined, ContextRequested
 from ...events.scheduling import WorkRefused
 from ...events.task import (
     CancelRequested,
@@ -175,11 +177,20 @@ class Attempt:
 
 
 @dataclass
+class Errand:
+    """Work for the trainer: the task's job, or a step's search with checkpoints."""
+
+    work_id: str
+    result: JobFinished | ContextRefined | WorkRefused | None = None
+
+
+@dataclass
 class Progress:
     """How far one step has come."""
 
     step: Step
     context: ContextFound | None = None
+    search: Errand | None = None
     attempts: list[Attempt] = field(default_factory=list)
     skipped: dict[int, str] = field(default_factory=dict)
     winner: Attempt | None = None
@@ -190,7 +201,19 @@ class Progress:
 
     @property
     def open_work(self) -> list[str]:
+        if self.search and not self.search.result:
+            return [self.search.work_id]
         return [] if self.winner else [a.open_work for a in self.attempts if a.open_work]
+
+    @property
+    def refined(self) -> ContextRefined | None:
+        found = self.search and self.search.result
+        return found if isinstance(found, ContextRefined) and not found.problem else None
+
+    @property
+    def spans(self) -> list[Span]:
+        """What the checkpoints found, and otherwise the plain search."""
+        return found.code if (found := self.refined or self.context) else []
 
     def attempt(self, number: int) -> Attempt:
         return self.attempts[number - 1]
@@ -215,6 +238,9 @@ class Task:
     abandoned: PlanAbandoned | None = None
     calls: dict[str, Attempt] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
+    errands: dict[str, Errand] = field(default_factory=dict)
+    job: Errand | None = None
+    chosen: dict[str, CheckpointChosen] = field(default_factory=dict)
     # For roles whose server has less room than the registry says.
     windows: dict[str, int] = field(default_factory=dict)
     baseline: Check | None = None
@@ -226,7 +252,11 @@ class Task:
     @property
     def open_work(self) -> list[str]:
         whole = [c.request.work_id for c in (self.baseline, self.together) if c and not c.done]
+        whole += [self.job.work_id] if self.job and not self.job.result else []
         return whole + [work for progress in self.plan for work in progress.open_work]
+
+    def checkpoint_for(self, use: str) -> Checkpoint | None:
+        return self.chosen[use].checkpoint if use in self.chosen else None
 
     def window_of(self, role: str) -> int:
         return self.windows.get(role) or self.spec.roles[role].model.context_length
@@ -278,6 +308,14 @@ def evolve(task: Task | None, event: Event) -> Task | None:
                 task.steps[tried.step_id].attempt(tried.attempt).is_on_record = True
         case EstimatesUpdated():
             task.steps[event.step_id].expect(event.rungs)
+        case CheckpointChosen():
+            task.chosen[event.use] = event
+        case JobRequested():
+            task.job = task.errands[event.work_id] = Errand(event.work_id)
+        case ContextRequested():
+            task.steps[event.step_id].search = task.errands[event.work_id] = Errand(event.work_id)
+        case JobFinished() | ContextRefined() | WorkRefused() if event.work_id in task.errands:
+            task.errands[event.work_id].result = event
         case WorkRefused() if event.work_id in task.checks:
             task.checks[event.work_id].refusal = event
         case LlmResponded() | LlmFailed() | WorkRefused():

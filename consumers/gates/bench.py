@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from ...events.base import Edits
-from ...events.gates import Suspect
+from ...events.gates import Coverage, Suspect
 from ...events.pinned import Gate, Purpose
 from ...events.task import TaskSubmitted
 from ...schemas.errors import Unavailable
@@ -36,6 +36,7 @@ class Report(Struct, dict=True):
     findings: list[str] = []
     passed: list[str] = []
     slowest_s: float = 0
+    lines: Coverage = {}
 
     @cached_property
     def failed(self) -> set[str]:

@@ -11,7 +11,7 @@ from ...events.conversations import MessagesAdded
 from ...events.envelope import Record
 from ...events.explorations import ExplorationStarted, ThreadAdvanced, ThreadEnded
 from ...events.searching import Kind
-from ...events.task import TaskEnded, TaskSubmitted
+from ...events.task import REBUILD, TaskEnded, TaskSubmitted
 from ...projections.index import Mention, Statement
 from ..parts.conversations.chains import link_at, text_of
 from ..parts.likeness import digest_of
@@ -21,7 +21,7 @@ from ..parts.redaction import redacted
 PASSAGE_CHARACTERS = 900
 GETS_AT_ONCE = 64
 # These tasks only serve others, whose own events are indexed.
-SERVING = ("relay", "explore", "check")
+SERVING = ("relay", "explore", "check", "train", REBUILD)
 
 _PASSAGE = re.compile(
     "|".join(

@@ -102,11 +102,14 @@ def _add_tensor(
     if len(tensor.shape) == 1:
         return writer.add_tensor(name, gguf.dequantize(data, kind))
     rows = data.reshape(tensor.shape[0], -1)
-    if rotary_heads:
-        # Transformers keeps each head's two rotary halves apart, and llama.cpp interleaves them.
-        halves = rows.reshape(rotary_heads, 2, -1, rows.shape[1])
-        rows = np.ascontiguousarray(halves.swapaxes(1, 2)).reshape(rows.shape)
+    rows = interleaved(rows, rotary_heads) if rotary_heads else rows
     return writer.add_tensor(name, rows, raw_dtype=kind)
+
+
+def interleaved(rows: np.ndarray, heads: int) -> np.ndarray:
+    """Transformers keeps each head's two rotary halves apart, and llama.cpp interleaves them."""
+    halves = rows.reshape(heads, 2, -1, rows.shape[1])
+    return np.ascontiguousarray(halves.swapaxes(1, 2)).reshape(rows.shape)
 
 
 def _json(path: Path) -> dict[str, Any]:

@@ -89,6 +89,8 @@ class Native:
             flags += self._first(["--load-mode", "mmap+mlock"], ["--mlock"])
         if model.mmproj_path:
             flags += ["--mmproj", model.mmproj_path]
+        if recipe.adapter_file:
+            flags += ["--lora", recipe.adapter_file]
         if experts := recipe.suitable.experts:
             flags += ["--override-kv", "{}=int:{}".format(*experts)]
         words = [*map(str, flags + self._speculation(recipe, tuning, layout))]
@@ -144,6 +146,8 @@ class Fallback:
         }
         if model.mmproj_path:
             settings |= {"chat_format": "mtmd", "clip_model_path": model.mmproj_path}
+        if recipe.adapter_file:
+            settings["lora_path"] = str(recipe.adapter_file)
         config = folder / "model.json"
         config.write_bytes(msgspec.json.encode({"models": [settings], "interrupt_requests": False}))
         app = ("--factory", "llama_cpp.server.app:create_app", "--no-access-log", "--uds", SOCKET)

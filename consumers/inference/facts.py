@@ -34,6 +34,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     token_bytes: int
     # What a recurrent state takes, whatever the window.
     state_bytes: int = 0
+    # Those for queries, and those for keys.
+    heads: tuple[int, int] = (0, 0)
     experts: int = 0
     is_state_space: bool = False
     thinks: bool = False
@@ -100,6 +102,7 @@ def _read(file: Path) -> Facts:
         layers=layers,
         token_bytes=2 * cached // value("full_attention_interval", 1),
         state_bytes=4 * layers * state,
+        heads=(max(heads), max(each_layer("attention.head_count_kv", heads))),
         experts=value("expert_used_count", 0),
         is_state_space=any(map(value, _STATE_KEYS)),
         thinks=bool(_THINKING.search(value("tokenizer.chat_template", ""))),

@@ -6,17 +6,18 @@ import shutil
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
 
-from ...events.base import Need
+from ...events.base import Blob, Need
 from ...events.hosts import HostJoined
 from ...events.log import Log, host_subject
 from ...events.models import Departure, ModelLoaded, ModelUnloaded
 from ...schemas.errors import Unavailable
 from ..parts.jobs import Job, Show
+from . import adapters
 from .chat import Passing
 from .engine import Engine
 from .loading import Loader, measured_on_this_machine
@@ -66,6 +67,7 @@ class LocalModels:
         self._door = asyncio.Lock()
         self._call_ended = asyncio.Event()
         self._preparing: list[tuple[str, float]] = []
+        self._adapters = run / f"{FOLDER_PREFIX}adapters"
         for left_by_a_killed_worker in run.glob(f"{FOLDER_PREFIX}*"):
             shutil.rmtree(left_by_a_killed_worker, ignore_errors=True)
 
@@ -97,6 +99,12 @@ class LocalModels:
             resident.running -= 1
             resident.used_at = time.monotonic()
             self._call_ended.set()
+
+    async def make_room(self) -> None:
+        """For a trainer's job."""
+        async with self._door:
+            for tenant in self._tenants():
+                await self._unload(tenant.key, "training")
 
     async def run(self) -> None:
         """Unload what is no longer wanted, and in the end everything."""
@@ -135,10 +143,17 @@ class LocalModels:
         self._preparing.append(mark := (need.model, time.monotonic()))
         try:
             recipe = await recipe_for(job.task.roles[need.role].model, self._models, job.show)
+            recipe = await self._adapted(recipe, need.adapter) if need.adapter else recipe
         finally:
             self._preparing.remove(mark)
         # No other model could run while the server is built, so that keeps the turn.
         return recipe, await self._engine(job.show)
+
+    async def _adapted(self, recipe: Recipe, weights: Blob) -> Recipe:
+        if not (file := self._adapters / f"{weights.sha256}.gguf").exists():
+            data = await self._log.blobs.get(weights)
+            await asyncio.to_thread(adapters.convert, data, recipe.facts, file)
+        return replace(recipe, adapter_file=file)
 
     async def _load(self, job: Job, key: str) -> None:
         recipe, engine = await self._prepare(job)

@@ -25,6 +25,7 @@ class Recipe:
     suitable: Suitable
     draft_file: Path | None = None
     draft: Facts | None = None
+    adapter_file: Path | None = None
 
     def bulk(self, tuning: Tuning | None = None) -> Bulk:
         drafts = self.draft if tuning and tuning.speculation == "draft" else None

@@ -1,5 +1,6 @@
 """One piece of assigned work, with the history of the task that owns it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
@@ -47,6 +48,8 @@ class Job:
         self.task_id = assignment.task_id
         self.worker = assignment.worker
         self.host = host
+        # Set once the scheduler asks it to yield.
+        self.is_in_the_way = asyncio.Event()
         self._history = history
         self._lease = lease
 

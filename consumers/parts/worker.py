@@ -16,7 +16,7 @@ from ...events.envelope import Record
 from ...events.hosts import HostJoined, HostLeft
 from ...events.log import Log, host_subject, task_subject
 from ...events.loop import Position, consume, position_of
-from ...events.scheduling import Assignment, LeasesExpired, WorkAssigned
+from ...events.scheduling import Assignment, LeasesExpired, WorkAssigned, YieldRequested
 from ...events.stream import moment
 from ...events.task import TaskEnded
 from ...events.trace import TASK_EVENTS, processing
@@ -29,6 +29,8 @@ ANSWERS_KEPT_S = 60
 LEAVE_TIMEOUT_S = 2
 # An assignment that is older than this may have gone to another worker since.
 FRESH_S = 1
+
+_CONSUMERS = {"call": "inference", "check": "gates"}
 
 
 class Trade(Protocol):
@@ -59,8 +61,7 @@ class Worker:
         self._roles = roles
         self._group = asyncio.TaskGroup()
         self._histories = Aggregates(lambda subject: history(log, subject))
-        # The lease of each running job, and its task.
-        self._running: dict[str, tuple[int, asyncio.Task[None]]] = {}
+        self._running: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._answers: dict[str, tuple[live.Answer, float]] = {}
         self._answered = asyncio.Event()
         self._seq = 0
@@ -96,6 +97,9 @@ class Worker:
                             self._take(assignment, record.seq, event.at.timestamp())
                 case LeasesExpired():
                     self._stop(event.work_ids)
+                case YieldRequested():
+                    for work_id in self._running.keys() & event.work_ids:
+                        self._running[work_id][0].is_in_the_way.set()
                 case TaskEvent() if record.subject == task_subject(event.task_id):
                     self._histories.see(record)
                     self._stop(settled_by(event))
@@ -106,19 +110,19 @@ class Worker:
         self._stop([work_id := assignment.work_id])
         task = self._histories.get(task_subject(assignment.task_id))
         job = Job(self._log, task, assignment, lease, self._host.name)
-        self._running[work_id] = lease, self._group.create_task(self._do(job, lease, at))
+        self._running[work_id] = job, self._group.create_task(self._do(job, at))
 
     def _stop(self, work_ids: list[str]) -> None:
         for work_id in self._running.keys() & work_ids:
             self._running.pop(work_id)[1].cancel()
 
-    async def _do(self, job: Job, lease: int, assigned_at: float) -> None:
+    async def _do(self, job: Job, assigned_at: float) -> None:
         await job.load()
         if time.time() - assigned_at > FRESH_S:
             await self._catch_up()
         if not job.settled:
             await self._perform(job)
-        if self._running.get(job.work_id, (0,))[0] == lease:
+        if self._running.get(job.work_id, (None,))[0] is job:
             del self._running[job.work_id]
 
     async def _catch_up(self) -> None:
@@ -129,7 +133,7 @@ class Worker:
 
     async def _perform(self, job: Job) -> None:
         trade = self._trades[job.request.need.kind]
-        consumer = "inference" if job.request.need.role else "gates"
+        consumer = _CONSUMERS.get(job.request.need.noun, "trainer")
         with processing(TASK_EVENTS, job.task_id, consumer, job.cause.traceparent):
             try:
                 await trade.perform(job)
@@ -156,7 +160,7 @@ class Worker:
 
     def _lack(self, need: Need) -> str | None:
         if not self._host.slots.get(need.kind):
-            return f"it takes no {'calls' if need.role else 'checks'}"
+            return f"it takes no {need.noun}"
         if need.role and self._roles and need.role not in self._roles:
             return f"it does not take the role {need.role}"
         return "it has no GPU" if need.gpu and not self._host.gpus else None

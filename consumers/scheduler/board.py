@@ -63,6 +63,7 @@ class Work(Struct, array_like=True, gc=False):
 class Lease(Struct, array_like=True, gc=False):
     worker: str
     seq: int
+    is_yielding: bool = False
 
 
 class Lane(Struct):

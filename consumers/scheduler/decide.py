@@ -10,15 +10,21 @@ from datetime import UTC, datetime
 
 from ...events.batches import BatchFinished
 from ...events.hosts import HostJoined
-from ...events.scheduling import Assignment, LeasesExpired, WorkAssigned, WorkRefused
+from ...events.scheduling import (
+    Assignment,
+    LeasesExpired,
+    WorkAssigned,
+    WorkRefused,
+    YieldRequested,
+)
 from .board import Board, Lane, Queue, seat_of
 from .placing import GiveUp, Round, overdue
 from .sight import Sight, Wait
-from .turns import AGEING_S
+from .turns import AGEING_S, Turns
 
 MAX_PER_EVENT = 200
 
-Word = WorkAssigned | LeasesExpired | WorkRefused | BatchFinished
+Word = WorkAssigned | LeasesExpired | YieldRequested | WorkRefused | BatchFinished
 
 
 def decide(board: Board, sight: Sight) -> list[Word]:
@@ -26,6 +32,8 @@ def decide(board: Board, sight: Sight) -> list[Word]:
     lost = [id for id, lease in board.leases.items() if _is_lost(board, sight, lease.worker)]
     if lost:
         return [LeasesExpired(lost[:MAX_PER_EVENT])]
+    if in_the_way := _jobs_in_the_way(board, sight):
+        return [YieldRequested(in_the_way)]
     given_up = {
         id: reason for id in board.leases if (reason := overdue(board, board.work[id], sight.now))
     }
@@ -46,6 +54,19 @@ def decide(board: Board, sight: Sight) -> list[Word]:
             for id, (cause, reason) in given_up.items()
         ),
         *(BatchFinished(batch_id) for batch_id in sorted(board.finished)[:MAX_PER_EVENT]),
+    ]
+
+
+def _jobs_in_the_way(board: Board, sight: Sight) -> list[str]:
+    if not any(queue.need.kind == "training" for queue in board.queues.values()):
+        return []
+    turns = Turns(board, sight)
+    return [
+        id
+        for id, lease in board.leases.items()
+        if turns.is_training(board.work[id])
+        and not lease.is_yielding
+        and turns.is_called_for(board.hosts[seat_of(lease.worker)])
     ]
 
 

@@ -19,6 +19,8 @@ from ...events.scheduling import (
     LimitsSet,
     WorkAssigned,
     WorkDeferred,
+    WorkYielded,
+    YieldRequested,
 )
 from ...events.task import TaskEnded, TaskSubmitted
 from .board import Batch, Board, Host, Lane, Lease, Owner, Queue, Share, Work, seat_of
@@ -55,6 +57,9 @@ def evolve(board: Board, record: Record) -> None:
             for work_id in board.leases.keys() & event.work_ids:
                 board.work[work_id].losses += 1
                 _requeue(board, work_id)
+        case YieldRequested():
+            for work_id in board.leases.keys() & event.work_ids:
+                board.leases[work_id].is_yielding = True
         case TaskSubmitted():
             share = Share(event.client, event.batch_id or "", event.priority == "interactive")
             board.tasks[event.task_id] = Owner(record.seq, share)
@@ -158,6 +163,8 @@ def _settle(board: Board, result: WorkResult, record: Record) -> None:
         _use_the_cores(board, work, lease.worker, at)
         if isinstance(result, WorkDeferred):
             _defer(board, result, lease, record)
+        elif isinstance(result, WorkYielded):
+            _requeue(board, result.work_id)
         else:
             board.breakers.get(work.need, {}).pop(seat_of(lease.worker), None)
     if result.completes_work:

@@ -81,7 +81,7 @@ def _lanes(board: Board, sight: Sight) -> list[Row]:
 def _about(board: Board, work: Work) -> Row:
     need, share = board.queues[work.need].need, board.lane_of(work).share
     return {
-        "kind": "call" if need.role else "check",
+        "kind": need.noun,
         "role": need.role or None,
         "batch_id": share.batch_id or None,
         "client": share.client,

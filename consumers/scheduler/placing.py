@@ -19,6 +19,8 @@ INTERACTIVE_HOST_PATIENCE_S = 60
 LOSSES_TO_ISOLATE = 2
 LOSSES_TO_QUARANTINE = 4
 MAX_FAILURES = 5
+# With no host for this long, a task does without its checkpoints' search.
+SEARCH_PATIENCE_S = 10
 
 
 class GiveUp(NamedTuple):
@@ -56,13 +58,17 @@ class Round:
 
     def judge(self, work: Work) -> HostJoined | Wait | GiveUp:
         need, share = self._about(work)
-        return (
+        verdict = (
             overdue(self._board, work, self._sight.now)
             or _hopeless(work)
             or self._batch_limit(work, share)
             or self._quota(work, need, share)
             or self._host(work, need, share)
         )
+        is_late = need.kind == "context" and self._sight.now - work.since > SEARCH_PATIENCE_S
+        if is_late and isinstance(verdict, Wait) and verdict.on in ("host", "drain"):
+            return GiveUp("host", verdict.reason)
+        return verdict
 
     def _about(self, work: Work) -> tuple[Need, Share]:
         queue = self._board.queues[work.need]
@@ -123,6 +129,8 @@ class Round:
         if not able:
             return self._without_a_host(work, need, share)
         working = [host for host in able if host.name not in board.drained]
+        if need.kind == "training":  # A GPU is worth waiting for.
+            working = [host for host in working if host.gpus] or working
         if not working:
             return Wait("drain", f"it needs {_names(able)}, which is drained")
         working = self._reaching_the_server(working, work, need, share)
@@ -195,6 +203,8 @@ class Round:
                 return host
             self._set_aside.add(host.worker)
             return Wait("slot", f"it was lost {work.losses} times, so it needs a host to itself")
+        if need.model:
+            usable = [host for host in usable if not self._held[host.worker, "training"]]
         free = [host for host in usable if room(host) > 0]
         if not free:
             return Wait("slot", f"every slot on {_names(hosts)} is busy")

@@ -1,7 +1,8 @@
 """Which of several models goes first where they compete. This is pure.
 
 Within a batch, cheap tries go before dear ones. On a host, the model that has the cores keeps them
-while it has work, but only for a turn if another one waits.
+while it has work, but only for a turn if another one waits. A trainer's job has a host's cores
+and memory to itself, but only while no call wants them.
 """
 
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ TURN_S = 30
 LOADS_IN_A_TURN = 3
 # The time that a task gets to come back with its next try. A slower check holds nothing up.
 BETWEEN_TRIES_S = 1.5
+# A job takes seconds to begin, so it waits until a host's calls seem to be over.
+QUIET_S = 3
 
 
 class _Try(NamedTuple):
@@ -48,7 +51,25 @@ class Turns:
             return Wait("turn", "the other tasks of its batch get their cheaper tries first")
         if need.model and not (hosts := [h for h in hosts if self._may_run(need.model, h)]):
             return Wait("slot", "another model has its turn on the host")
+        if self.is_training(work) and not (hosts := [h for h in hosts if self._is_quiet(h)]):
+            return Wait("turn", "calls to local models go before training")
         return hosts
+
+    def is_training(self, work: Work) -> bool:
+        """A job that a person waits for, such as `rung spec`, goes first as a call does."""
+        return (
+            self._need(work).kind == "training" and not self._board.lane_of(work).share.interactive
+        )
+
+    def is_called_for(self, host: Host) -> bool:
+        """Whether other work than training waits for this host's cores."""
+        rivals = (it for it in self._ready if self._need(it).kind in ("local", "training"))
+        return any(not self.is_training(it) and self._can_do(host.joined, it.need) for it in rivals)
+
+    def _is_quiet(self, joined: HostJoined) -> bool:
+        host = self._board.hosts[joined.seat]
+        is_busy = joined.seat in self._generating or self.is_called_for(host)
+        return not is_busy and self._sight.now - host.served_at > QUIET_S
 
     def _is_too_dear(self, work: Work, host: HostJoined) -> bool:
         batch_id = self._board.lane_of(work).share.batch_id

@@ -78,3 +78,13 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "A GPU of {{ $labels.host }} is over 87 degrees."}
+
+      - alert: RungTrainingStalled
+        expr: rung_training_idle_seconds > 3600
+        labels: {severity: warning}
+        annotations: {summary: "A run of training has not moved for an hour. See `rung top`."}
+
+      - alert: RungCanarySetFalls
+        expr: rung_canary_set_dropped == 1
+        labels: {severity: warning}
+        annotations: {summary: "The canary set does worse than after training. See `rung eval`."}

@@ -19,7 +19,7 @@ from prometheus_client import (
 from ...events.loop import position_of
 from ...ops import stack
 from ...projections.queries import reading
-from ...projections.totals import TOTALS
+from ...projections.totals import LEVELS, TOTALS
 from ...schemas.errors import RungError
 from ..client import Client
 from .callers import Admitted
@@ -86,6 +86,10 @@ async def _tables(client: Client, sheet: _Sheet) -> None:
         for name, total in TOTALS.items():
             for row in await queries.sql(total.sql):
                 sheet.count(name, total.meaning, **row)
+        for name, level in LEVELS.items():
+            for row in await queries.sql(level.sql):
+                value = float(row.pop("value"))
+                sheet.gauge(name, level.meaning, **row).set(value)
         end = position_of(await client.log.last()).seq
         for row in await queries.sql("SELECT seq FROM rung_projection"):
             lag = sheet.gauge("projection_lag_events", "Events that the tables do not hold yet")

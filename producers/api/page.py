@@ -53,7 +53,7 @@ async def tasks(
 ) -> Json:
     selection = await client.select(batch, or_exploration=True) if batch else Selection([])
     batch_id = selection.batch_id
-    if selection.is_an_exploration:  # Its tasks come one by one, so it has no list of them.
+    if batch and not selection.task_ids:  # Its tasks come one by one, so it has no list of them.
         batch_id, search = None, search or batch
     async with client.queries() as queries:
         found = await browsing.tasks(queries, batch_id, state or None, search.strip(), page)

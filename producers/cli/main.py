@@ -11,6 +11,7 @@ from ...schemas.errors import RungError, Unavailable
 from . import (
     batches,
     bench,
+    datasets,
     exploring,
     hosts,
     ladder,
@@ -27,6 +28,7 @@ from . import (
     stack,
     storage,
     tasks,
+    training,
 )
 from .output import printable
 
@@ -57,6 +59,8 @@ for module in (
     memory,
     exploring,
     ladder,
+    datasets,
+    training,
     models,
     stack,
     serving,

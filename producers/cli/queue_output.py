@@ -56,13 +56,15 @@ def print_overview(overview: dict[str, list[Row]]) -> None:
 
 def host_rows(hosts: list[Row]) -> list[Row]:
     # A local model has slots of its own.
-    kinds = {"gates": "{} checks", "local": "local models", "url": "{} url"}
+    kinds = {"gates": "{} checks", "local": "local models", "url": "{} url", "training": "training"}
     return [
         {
             "name": host["name"],
             "state": host["state"],
             "running": host["running"],
-            "slots": ", ".join(kinds[kind].format(n) for kind, n in host["slots"].items()),
+            "slots": ", ".join(
+                kinds[kind].format(n) for kind, n in host["slots"].items() if kind in kinds
+            ),
             "cpus": host["cpus"],
             "memory": f"{host['memory_mb'] / 1024:.0f} GiB",
             "gpus": ", ".join(
@@ -109,7 +111,7 @@ def _lane_row(lane: Row) -> Row:
 
 
 def _work(row: Row) -> str:
-    return f"call to {row['role']}" if row["role"] else "check"
+    return f"call to {row['role']}" if row["role"] else row["kind"]
 
 
 def _share(used: int, most: int | None) -> str:

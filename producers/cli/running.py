@@ -61,8 +61,9 @@ def run(what: str, write_tests: bool, yes: bool, as_json: bool, **options: Any) 
 
 
 @click.command()
+@click.option("--train", is_flag=True, help="Instead, go through all of training in miniature.")
 @json_option
-def demo(as_json: bool) -> None:
+def demo(train: bool, as_json: bool) -> None:
     """Have a small local model repair a sample project."""
     import shutil
     import tempfile
@@ -72,16 +73,19 @@ def demo(as_json: bool) -> None:
     from ...schemas.reading import read_document
     from ...schemas.registry import read_registry
     from .one_task import run_task
+    from .training import train_in_miniature
 
     home = Home.from_environment()
+    registry = read_registry(DEMO / ("training.yaml" if train else "registry.yaml"))
+    if home.registry.exists():  # A registry without them would lift the client's quotas.
+        registry = registry.model_copy(update={"clients": read_registry(home.registry).clients})
+    if train:
+        sys.exit(train_in_miniature(registry, as_json))
     project = tempfile.mkdtemp(prefix="", dir=home.folder("demos"))
     for file in DEMO.glob("*.py"):
         shutil.copyfile(file, Path(project, file.name))
     say(f"The sample project is in {project}. Its model is a download of 0.7 GB, the first time.")
     fields = read_document(DEMO / "task.yaml") | {"repo": project, "python": sys.executable}
-    registry = read_registry(DEMO / "registry.yaml")
-    if home.registry.exists():  # A registry without them would lift the client's quotas.
-        registry = registry.model_copy(update={"clients": read_registry(home.registry).clients})
     sys.exit(run_task(parse_task(fields, "demo"), registry, as_json))
 
 

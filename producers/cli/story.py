@@ -3,10 +3,12 @@
 from ...consumers.dispatcher.state import Task
 from ...events.base import Event
 from ...events.calls import LlmFailed, LlmResponded, StepDispatched
+from ...events.checkpoints import Checkpoint, CheckpointSaved, LossesMeasured, name_of
 from ...events.gates import GateFinished
 from ...events.models import ModelLoaded
-from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted
-from ...events.scheduling import WorkDeferred, WorkRefused
+from ...events.planning import ContextFound, PlanAbandoned, PlanAccepted, Span
+from ...events.rollouts import CheckpointChosen, ContextRefined
+from ...events.scheduling import WorkDeferred, WorkRefused, WorkYielded
 from ...events.task import CandidateMade, ReplyRefused, RungSkipped, StepFinished, TaskSubmitted
 from ..summaries import origin_in_a_line
 from .output import one_line
@@ -30,8 +32,24 @@ def tell(task: Task, event: Event) -> list[Line]:
                 notes.insert(0, _line("", origin_in_a_line(event.origin), "dim"))
             return [(f"Task {event.task_id}: {one_line(event.objective)}", "bold"), *notes]
         case ContextFound():
-            best = ", ".join(f"{s.path}:{s.name or s.first}" for s in event.code[:3])
-            return [_line(event.step_id, f"most likely in {best or 'a new file'}", "dim")]
+            return [_line(event.step_id, _likeliest(event.code), "dim")]
+        case CheckpointChosen(checkpoint=Checkpoint(id, use)):
+            return [_line("", f"with checkpoint {id} as the {name_of(use)}", "cyan")]
+        case ContextRefined(problem=None):
+            condensed = f", and {len(event.condensed)} functions condensed" * bool(event.condensed)
+            return [_line("", f"by the checkpoints, {_likeliest(event.code)}{condensed}", "dim")]
+        case ContextRefined(problem=reason) | WorkRefused(reason=reason) if event.work_id.endswith(
+            "/search"
+        ):
+            return [_line("", f"falling back to the plain search: {reason}", "yellow")]
+        case LossesMeasured():
+            return [
+                _line("", f"step {event.step} of {event.steps}: loss {event.losses[-1]:.3f}", "dim")
+            ]
+        case CheckpointSaved():
+            return [_line("", f"saved checkpoint {event.checkpoint_id}", "green")]
+        case WorkYielded():
+            return [_line("", "made way for other work", "yellow")]
         case PlanAccepted():
             steps = [
                 (s.id, f"planned: {s.action} ({', '.join(s.writes) or 'a note'})")
@@ -73,6 +91,11 @@ def tell(task: Task, event: Event) -> list[Line]:
         case StepFinished() if len(task.steps) > 1:
             return [_line(f"{event.step_id}.{event.attempt}", "finished the step", "green")]
     return []
+
+
+def _likeliest(code: list[Span]) -> str:
+    best = ", ".join(f"{span.path}:{span.name or span.first}" for span in code[:3])
+    return f"most likely in {best or 'a new file'}"
 
 
 def _dispatched(task: Task, call: StepDispatched) -> list[Line]:

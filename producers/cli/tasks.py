@@ -75,17 +75,25 @@ def show(prefix: str, full: bool, as_json: bool) -> None:
 )
 @json_option
 def wait(prefix: str, timeout_s: float | None, as_json: bool) -> None:
-    """Follow a task, a batch or an exploration until it ends."""
+    """Follow a task, a batch, an exploration or a run of training until it ends."""
     import asyncio
 
     from ..documents import Edition
     from .batch_output import conclude_batch, follow_batch
     from .endings import conclude, follow
     from .exploration_output import follow_exploration
+    from .run_progress import follow_run
 
     async def action(client: "Client") -> int:
         selection = await client.select(prefix, or_exploration=True)
         id = selection.batch_id or selection.task_ids[0]
+        if selection.is_a_run:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout_s):
+                    return await follow_run(client, id, as_json)
+            if as_json:
+                print_json({"run_id": id, "outcome": None})
+            return 1
         if selection.is_an_exploration:
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout_s):
@@ -108,16 +116,23 @@ def wait(prefix: str, timeout_s: float | None, as_json: bool) -> None:
 @id_argument
 @json_option
 def cancel(prefix: str, as_json: bool) -> None:
-    """Stop a task, an exploration, or all unfinished tasks of a batch."""
+    """Stop a task, an exploration, a run of training, or all unfinished tasks of a batch."""
+    from ...consumers.coach.register import end_run
+    from ...events.training import TrainingEnded
     from ..documents import Edition
     from ..reports import UNFINISHED, standings
     from ..summaries import result_of
     from .batch_output import conclude_batch, follow_batch
     from .exploration_output import follow_exploration
+    from .run_progress import follow_run
 
     async def action(client: "Client") -> None:
         selection = await client.select(prefix, or_exploration=True)
         id = selection.batch_id or selection.task_ids[0]
+        if selection.is_a_run:
+            await end_run(client.log, TrainingEnded(id, outcome="cancelled", reason="on request"))
+            await follow_run(client, id, as_json)
+            return
         if not (selection.is_an_exploration and (await Edition.read(client.log, id)).is_finished):
             await client.cancel(id)
         if selection.is_an_exploration:

@@ -23,5 +23,6 @@ class Telling:
 
 
 def described(activity: Activity) -> str:
-    share = f": {decimal(activity.done)} of {decimal(activity.total)}" if activity.total else ""
+    amount = decimal if activity.is_in_bytes else str
+    share = f": {amount(activity.done)} of {amount(activity.total)}" if activity.total else ""
     return one_line(activity.doing) + share

@@ -2,7 +2,7 @@
 
 It writes a JSON line for each result and a last one, without an id, when the run is complete.
 It fails a test that hangs, so that the others still report. On request it repeats the run in
-forks, or records which of the project's functions each test calls.
+forks, or records which of the project's functions each test calls, or which lines it runs.
 """
 
 from __future__ import annotations
@@ -113,8 +113,25 @@ def pytest_collection_modifyitems(items: list[Any]) -> None:
         items.sort(key=lambda i: (not _is_wanted(i), i.nodeid.partition("::")[0] not in files))
 
 
+def _traced(item: Any) -> Generator[None, Any, None]:
+    def note(frame: Any, *_: Any) -> Any:
+        lines.add((frame.f_code.co_filename, frame.f_lineno))
+        return note
+
+    lines, files = set(), {ROOT + path for path in OPTIONS["lines_of"]}
+    sys.settrace(lambda frame, *_: note if frame.f_code.co_filename in files else None)
+    yield from _timed()
+    sys.settrace(None)
+    _report(item.nodeid, "called", calls=[f"{_own(file)}:{line}" for file, line in lines if line])
+    if monotonic() - _started > OPTIONS["seconds"]:
+        item.session.shouldstop = "enough is known"
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: Any) -> Generator[None, Any, None]:
+    if "lines_of" in OPTIONS:
+        yield from _traced(item)
+        return
     if "profile" not in OPTIONS:
         yield from _timed()
         return

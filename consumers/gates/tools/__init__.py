@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from ..bench import Bench, Verdict
-from . import architecture, claims, commands, formatters, linters, parsing, tests
+from . import architecture, claims, commands, coverage, formatters, linters, parsing, tests
 
 TOOLS: dict[str, Callable[[Bench], Awaitable[Verdict]]] = {
     "parse": parsing.parse,
@@ -21,5 +21,6 @@ TOOLS: dict[str, Callable[[Bench], Awaitable[Verdict]]] = {
     "command": commands.command,
     "claim": claims.claim,
     "pytest": tests.pytest,
+    "coverage": coverage.coverage,
     "junit": tests.junit,
 }

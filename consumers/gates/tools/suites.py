@@ -27,7 +27,7 @@ class Result(Struct):
     """A test, or a file that could not be collected.
 
     `missing` is a module that was not found, and `importer` the file that asked for it.
-    `calls` lists the functions that the test ran, as `path:line`, when that was asked for.
+    `calls` lists the functions or lines that the test ran, as `path:line`, when that was asked for.
     """
 
     id: str
@@ -92,6 +92,13 @@ class Pytest:
         """What each test runs: those in `first`, and then others for as long as `seconds` last."""
         _, results = await self._pytest((), {"profile": list(first), "seconds": seconds})
         return {result.id: result.calls for result in results if result.outcome == "called"}
+
+    async def lines(self, paths: list[str], seconds: float) -> dict[str, list[str]]:
+        """The lines of these files that each passing test runs, for as long as `seconds` last."""
+        _, results = await self._pytest((), {"lines_of": paths, "seconds": seconds})
+        (run := Run()).add([result for result in results if result.outcome != "called"])
+        passed = set(run.having("passed"))
+        return {it.id: it.calls for it in results if it.outcome == "called" and it.id in passed}
 
     async def _pytest(
         self, selection: Sequence[str], options: dict[str, object]

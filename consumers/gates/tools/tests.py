@@ -134,7 +134,8 @@ def _judge_draft(bench: Bench, wrong: list[Result]) -> Verdict:
 
 def _failed(wrong: list[Result]) -> Verdict:
     more = f" (and {len(wrong) - 1} more)" if len(wrong) > 1 else ""
-    return Verdict("failed", f"{wrong[0].id[:300]} {wrong[0].outcome}{more}", details(wrong))
+    summary = f"{wrong[0].id[:300]} {wrong[0].outcome}{more}"
+    return Verdict("failed", summary, details(wrong), failing=[it.id[:300] for it in wrong])
 
 
 def _failed_before(bench: Bench, id: str) -> bool:

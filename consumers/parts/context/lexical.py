@@ -4,11 +4,27 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 _WORD = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w{2,}")
 # BM25's usual constants: how soon repeats stop counting, and how much length counts against a text.
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75
+
+
+class Query(NamedTuple):
+    """What is asked for, and the tests and output that came with it."""
+
+    task: str
+    evidence: str = ""
+
+
+def passage(path: str, name: str, code: str) -> str:
+    return f"{path} {name} {code}"
+
+
+def likeness(query: Query, passages: Sequence[str]) -> list[float]:
+    return scores(words_in(f"{query.task} " * 3 + query.evidence), [*map(words_in, passages)])
 
 
 def words_in(text: str) -> Counter[str]:

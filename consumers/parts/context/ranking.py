@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ....events.base import Edits
 from ....events.gates import Suspect
 from ....events.planning import Span
-from ..edits.texts import lines_in, plain
+from ..edits.texts import is_binary, lines_in, plain
 from ..projects.imports import imports_of
+from ..snapshots.tree import Tree
 from . import lexical
 from .spans import spans_of, text_of
 
@@ -33,6 +35,9 @@ _PLACE = re.compile(r"""([\w./+-]+\.\w+)(?::|", line )(\d+)""")
 _NAME = re.compile(r"\w+")
 _PROSE_OR_DATA = re.compile(r"(\.(md|rst|txt|in|json|lock|csv|ya?ml|html)|(^|/)[^./]*)$")
 
+# How well each passage meets a query, from 0 to 1: by its words, or by a trained retriever.
+Scorer = Callable[[lexical.Query, Sequence[str]], list[float]]
+
 
 @dataclass(frozen=True)
 class Clues:
@@ -40,9 +45,22 @@ class Clues:
 
     task: str
     output: str
-    failing: Sequence[str]
-    suspects: Sequence[Suspect]
+    failing: list[str]
+    suspects: list[Suspect]
     test_files: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Search:
+    """All that a ranking goes by, besides the content of the files."""
+
+    edits: Edits
+    paths: list[str]
+    clues: Clues
+
+    async def files_in(self, tree: Tree) -> dict[str, bytes]:
+        files = await tree.edited(self.edits).read_all(self.paths)
+        return {path: data for path, data in files.items() if not is_binary(data)}
 
 
 def failing_tests(clues: Clues) -> list[Span]:
@@ -59,11 +77,9 @@ def failing_tests(clues: Clues) -> list[Span]:
     return (found or [span for each in spans.values() for span in each if span.name])[:MAX_TESTS]
 
 
-def rank(files: dict[str, bytes], clues: Clues) -> list[Span]:
+def rank(files: dict[str, bytes], clues: Clues, scorer: Scorer = lexical.likeness) -> list[Span]:
     tests = "".join(text_of(s, lines_in(clues.test_files[s.path])) for s in failing_tests(clues))
-    query = lexical.words_in(
-        f"{clues.task} " * 3 + " ".join(clues.failing[:5]) + tests + clues.output[:2000]
-    )
+    query = lexical.Query(clues.task, " ".join(clues.failing[:5]) + tests + clues.output[:2000])
     places, imported = _places(clues.output, files), _imported(files, clues)
     ran: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
     for suspect in clues.suspects:
@@ -74,7 +90,7 @@ def rank(files: dict[str, bytes], clues: Clues) -> list[Span]:
     texts = {path: plain(files[path]) for path in sorted(shortlist & files.keys())}
     lines = {path: lines_in(text) for path, text in texts.items()}
     spans = [span for path, text in texts.items() for span in spans_of(path, text)]
-    words = [lexical.words_in(f"{s.path} {s.name} {text_of(s, lines[s.path])}") for s in spans]
+    passages = [lexical.passage(s.path, s.name, text_of(s, lines[s.path])) for s in spans]
     in_task, in_tests = set(_NAME.findall(clues.task)), set(_NAME.findall(tests))
 
     def score(span: Span, by_words: float) -> float:
@@ -91,7 +107,7 @@ def rank(files: dict[str, bytes], clues: Clues) -> list[Span]:
             + IS_CODE * _is_code(span.path)
         )
 
-    scored = zip(spans, lexical.scores(query, words), strict=True)
+    scored = zip(spans, scorer(query, passages), strict=True)
     ranked = [span for span, _ in sorted(scored, key=lambda pair: -round(score(*pair), 6))]
     if ranked and _is_code(ranked[0].path):  # Then prose would only distract.
         ranked = [s for s in ranked if _is_code(s.path) or s.path.rpartition("/")[2] in clues.task]

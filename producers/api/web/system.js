@@ -16,7 +16,7 @@ const HOST = {
   "#Memory": (it) => gib(it.memory_mb),
 };
 const LANE = {
-  Work: (it) => (it.role ? `call to ${it.role}` : "check"),
+  Work: (it) => (it.role ? `call to ${it.role}` : it.kind),
   For: (it) => batchLink(it.batch_id) || `${it.client}, ${it.priority}`,
   Why: (it) => it.waiting > 0 && h("div.prose", it.reason, it.until && `; until ${moment(it.until)}`),
   "#Running": (it) => number(it.running),

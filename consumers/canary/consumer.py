@@ -1,0 +1,99 @@
+"""Follow the log, sort each ended task into the arms of its rollouts, and act on a verdict."""
+
+import asyncio
+from pathlib import Path
+
+from msgspec import Struct
+
+from ...events.base import Event
+from ...events.calls import LlmFailed, LlmResponded, StepDispatched
+from ...events.envelope import Record
+from ...events.gates import GateFinished
+from ...events.log import ROLLOUT_SUBJECT, Log, task_subject
+from ...events.loop import Position, position_of
+from ...events.rollouts import CheckpointChosen, ContextRefined, RolledBack, RolloutAdvanced
+from ...events.scheduling import WorkRefused
+from ...events.task import TaskEnded
+from ..parts.bookmarks import Bookmark
+from ..parts.learning.rollouts import Rollouts, rollouts_in
+from .judging import Observation, Stage
+
+# No checkpoint is to blame for these.
+_CUT_SHORT = ("deadline", "budget")
+
+
+class _Watch(Struct):
+    # By the checkpoint's id.
+    stages: dict[str, Stage] = {}
+    # The open tasks that are in an arm.
+    tasks: set[str] = set()
+
+
+class Canary:
+    def __init__(self, log: Log, bookmark: Path) -> None:
+        self._log = log
+        self._bookmark = Bookmark(log, bookmark, _Watch)
+        self._position, self._watch = Position(), _Watch()
+
+    async def start(self) -> Position:
+        self._position, self._watch = await self._bookmark.load() or (Position(), _Watch())
+        return self._position
+
+    async def handle(self, batch: list[Record]) -> None:
+        watch = self._watch
+        for record in (record for record in batch if not record.is_imported):
+            match event := record.event:
+                case RolloutAdvanced():
+                    watch.stages[event.checkpoint.checkpoint_id] = Stage(event)
+                case RolledBack():
+                    watch.stages.pop(event.checkpoint.checkpoint_id, None)
+                case CheckpointChosen():
+                    watch.tasks.add(event.task_id)
+                case TaskEnded() if event.task_id in watch.tasks:
+                    watch.tasks.remove(event.task_id)
+                    if event.outcome != "cancelled" and event.cause not in _CUT_SHORT:
+                        await self._count(event, record)
+        self._position = position_of(batch[-1]) if batch else self._position
+        await self._bookmark.save_now_and_then(self._position, lambda: watch)
+
+    async def _count(self, ending: TaskEnded, cause: Record) -> None:
+        history = [it.event for it in await self._log.read(task_subject(ending.task_id))]
+        for chosen in (event for event in history if isinstance(event, CheckpointChosen)):
+            stage = self._watch.stages.get(chosen.trial)
+            if stage and stage.rollout.percent == chosen.percent:
+                stage.add(_observed(history, ending), chosen.checkpoint == stage.rollout.checkpoint)
+                if verdict := await asyncio.to_thread(stage.look):
+                    await self._act(stage.rollout, verdict, cause)
+
+    async def _act(self, stage: RolloutAdvanced, verdict: Event, cause: Record) -> None:
+        """Unless the rollout has moved on since that task ended, which it may have long ago."""
+        rollouts = rollouts_in(self._log)
+
+        async def if_still_there(now: Rollouts) -> Event | None:
+            later = await self._log.read(ROLLOUT_SUBJECT, after=cause.seq)
+            moved = (it.event for it in later if isinstance(it.event, RolloutAdvanced))
+            is_there = stage in now.get(stage.checkpoint.use, [])
+            return verdict if is_there and stage not in moved else None
+
+        await rollouts.transact(if_still_there, cause.id)
+
+
+def _observed(history: list[Event], ending: TaskEnded) -> Observation:
+    """Its seconds are those of work, since the queue's wait is nobody's doing."""
+    calls = (event for event in history if isinstance(event, StepDispatched))
+    adapted = {call.work_id for call in calls if call.need.adapter}
+    broke, seconds = False, 0.0
+    for event in history:
+        match event:
+            case ContextRefined():
+                broke, seconds = broke or bool(event.problem), seconds + event.duration_s
+            case WorkRefused() | LlmFailed(cause="environment"):
+                broke = broke or event.work_id in adapted or event.work_id.endswith("/search")
+            case (
+                LlmResponded(busy_s=took)
+                | GateFinished(duration_s=took)
+                | LlmFailed(duration_s=took)
+            ):
+                seconds += took
+    passed = ending.outcome in ("verified", "untested")
+    return Observation(passed, broke or ending.outcome == "environment", broke, seconds)

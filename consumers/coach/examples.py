@@ -1,0 +1,71 @@
+"""What each model learns from a dataset. This is pure."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeVar
+
+from ..parts.context.lexical import passage
+from ..parts.units.degrading import renamed
+from ..parts.units.sets import Described, Example, Part, Unit, digest_of
+
+# So that one large project does not drown the others.
+MAX_PER_PROJECT = 500
+# Among fewer functions than this, any ranking finds the right one.
+LEAST_RIVALS = 30
+
+T = TypeVar("T")
+
+
+def some(items: Sequence[T], count: int) -> list[T]:
+    return random.Random(0).sample(items, min(count, len(items)))
+
+
+def first_units(part: Part, count: int) -> list[Unit]:
+    """By their hashes, so that a dataset that grows keeps most of them."""
+    return sorted(part.units, key=lambda unit: digest_of(unit.project, unit.name))[:count]
+
+
+def searches(functions: Sequence[Described]) -> list[Example]:
+    """What people said of a function, to find it by."""
+    return [
+        Example(it.text, passage(it.path, it.name, it.code), it.project)
+        for it in _evenly([it for it in functions if it.text], MAX_PER_PROJECT)
+    ]
+
+
+def searches_with_rivals(functions: Sequence[Described], per_project: int) -> list[Example]:
+    """Every function of a project is a rival, and a few are also asked for."""
+    sizes = Counter(it.project for it in functions)
+    asked = set(_evenly([it for it in functions if it.text], per_project))
+    return [
+        Example(it.text if it in asked else "", passage(it.path, it.name, it.code), it.project)
+        for it in functions
+        if sizes[it.project] >= LEAST_RIVALS
+    ]
+
+
+def descriptions(part: Part, count: int) -> list[Example]:
+    """Those of units go first, since they are what gets rebuilt.
+
+    None has a comment or a docstring. Half have lost their variables' names, and half of those
+    their functions' too.
+    """
+    tested = [it for unit in part.units for it in unit.parts if it.text]
+    others = _evenly([it for it in part.functions if it.text], MAX_PER_PROJECT)
+    chosen = some(tested, count // 2) + some(part.variants, count // 8)
+    chosen += some(others, count - len(chosen))
+    return [
+        Example(it.code if at % 2 else renamed(it.code, with_functions=not at % 4), it.text)
+        for at, it in enumerate(chosen)
+    ]
+
+
+def _evenly(functions: Sequence[Described], per_project: int) -> list[Described]:
+    taken = Counter[str]()
+
+    def has_room(function: Described) -> bool:
+        taken[function.project] += 1
+        return taken[function.project] <= per_project
+
+    return [*filter(has_room, some(functions, len(functions)))]

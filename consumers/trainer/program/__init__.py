@@ -1,0 +1,1 @@
+"""The programs that a worker runs as child processes, and all that needs torch."""

@@ -1,0 +1,1 @@
+"""Make datasets of projects, source distributions, exercises and rung's own history."""

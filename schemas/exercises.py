@@ -1,0 +1,22 @@
+"""A line of JSON Lines for `rung dataset`: some code, its tests, and what it is for."""
+
+from typing import Annotated
+
+from pydantic import AliasChoices, ConfigDict, Field, StringConstraints
+
+from .fields import OneOrMore, Schema, Words
+
+
+class Exercise(Schema):
+    """MBPP's lines are such. Other fields are passed over."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    code: Annotated[str, StringConstraints(min_length=1, max_length=100_000)]
+    tests: Annotated[list[Words], OneOrMore] = Field(
+        min_length=1, max_length=1000, validation_alias=AliasChoices("tests", "test_list")
+    )
+    test_imports: Annotated[list[Words], OneOrMore] = []
+    prompt: str = Field("", max_length=2000, validation_alias=AliasChoices("prompt", "text"))
+    project: Words | None = None
+    license: Words | None = Field(None, validation_alias=AliasChoices("license", "licence"))
