@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from ..schemas.architecture_ir import ArchitectureIR
+from ..schemas.exercises import Exercise
 from ..schemas.letters import LETTERS
 from ..schemas.registry import Registry
 from ..schemas.settings import Settings
@@ -30,6 +31,7 @@ _FILES = {
     "settings": Settings,
     "stack": StackSettings,
     "topics": Topics,
+    "exercise": Exercise,
 } | {f"inbox_{kind}": letter for kind, letter in LETTERS.items()}
 _HEADERS = (
     "specversion",

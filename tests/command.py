@@ -157,7 +157,7 @@ def family(pid):
 
 def every_row(rung):
     rung("list", "--limit=1")  # Waits for the projector.
-    views = "tasks batches steps llm_calls gate_results model_loads model_unloads tries quota_usage checkpoints evaluations events"
+    views = "tasks batches steps llm_calls gate_results model_loads model_unloads tries quota_usage datasets training_runs losses checkpoints evaluations rollouts task_checkpoints events"
     with psycopg.connect(rung.json("env")["RUNG_DATABASE_URL"]) as database:
         return {v: sorted(database.execute(f"SELECT v::text FROM {v} v")) for v in views.split()}
 

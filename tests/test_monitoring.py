@@ -42,6 +42,8 @@ CASES = {
     "RungQuotaNearlySpent": ('rung_quota_used_ratio{per="day"}', "0.8x60", "0.95x60"),
     "RungTablesLag": ("rung_projection_lag_events", "0x55 9000x5", "9000x60"),
     "RungDiskNearlyFull": ("rung_disk_free_bytes", "3000000000x60", "1000x60"),
+    "RungTrainingStalled": ("rung_training_idle_seconds", "900x60", "4000x60"),
+    "RungCanarySetFalls": ("rung_canary_set_dropped", "0x60", "0x59 1"),
     "RungGpuHot": ("rung_gpu_temperature_celsius", "80x60", "90x60"),
 }
 

@@ -1,27 +1,17 @@
-import uuid
-
 import psycopg
 import pytest
 from command import every_row
 from samples import FIX_ADD, RIGHT, WRONG
 
-from rung.events.base import Blob
-from rung.events.training import CheckpointSaved, EvaluationFinished
 from rung.ops.home import Home
 from rung.ops.plan import read_plan
 from rung.projections.projector import Projector
 from rung.schemas.errors import Unavailable
 
 
-async def test_after_a_rebuild_every_view_holds_the_same_rows(rung, models, log):
+async def test_after_a_rebuild_every_view_holds_the_same_rows(rung, models):
     models.script(small=["\0\n" + WRONG], large=RIGHT)
-    task_id, name = rung.json(*FIX_ADD)["task_id"], uuid.uuid4().hex
-    saved = await log.append(
-        name, CheckpointSaved(checkpoint_id=name, phase=2, weights=Blob("0", 0)), expected=0
-    )
-    await log.append(
-        name, EvaluationFinished(checkpoint_id=name, metric="m", value=0.5), expected=saved.seq
-    )
+    task_id = rung.json(*FIX_ADD)["task_id"]
 
     calls = rung.sql(
         f"SELECT role, input_tokens FROM llm_calls WHERE task_id = '{task_id}' ORDER BY attempt"
@@ -34,11 +24,8 @@ async def test_after_a_rebuild_every_view_holds_the_same_rows(rung, models, log)
     ]
 
     before = every_row(rung)
-    assert all(
-        rows
-        for view, rows in before.items()
-        if view not in ("model_loads", "model_unloads", "batches")
-    )
+    filled = "tasks steps llm_calls gate_results tries quota_usage events"
+    assert all(before[view] for view in filled.split())
     with psycopg.connect(read_plan(Home(rung.home)).database.stack) as database:
         database.execute("DELETE FROM llm_calls; DROP TABLE tasks")
     assert rung("rebuild").status == 0

@@ -25,10 +25,10 @@ from samples import (
 from scripted import Say
 
 from rung.events.blobs import BLOBS, Blobs
+from rung.events.checkpoints import CheckpointSaved
 from rung.events.connection import connect
 from rung.events.log import LOG, Log
 from rung.events.stream import Stream
-from rung.events.training import CheckpointSaved
 from rung.ops import stack
 from rung.ops.home import Home
 from rung.ops.plan import read_plan
@@ -258,9 +258,9 @@ async def test_gc_keeps_every_event_and_every_only_copy(own_rung, models, tmp_pa
         log = Log(connection)
         weights = [await Blobs(connection).put(name.encode()) for name in ("first", "second")]
         for number, blob in enumerate(weights):
-            await log.add(
-                "training", CheckpointSaved(checkpoint_id=f"c{number}", phase=1, weights=blob)
-            )
+            about = {"use": "writer", "base": "a/b", "step": 1, "phase": 2}
+            saved = CheckpointSaved("t", checkpoint_id=f"c{number}", weights=blob, **about)
+            await log.add("checkpoints", saved)
         events, own_rung.env["XDG_CACHE_HOME"] = own_rung.events(), str(tmp_path / "cache")
 
         assert own_rung.json("gc", "--dry-run")["models"] == ["a--old/Q8_0.gguf"]

@@ -12,6 +12,7 @@ import msgspec
 from ...events import pinned
 from ...events.base import Blob, Event
 from ...events.checkpoints import Checkpoint, CheckpointSaved, JobFinished, TrainerJob
+from ...events.envelope import Record
 from ...events.inbox import seed_of, task_id_for
 from ...events.live import Activity
 from ...events.log import Log, task_subject
@@ -48,14 +49,16 @@ class Errands:
     ) -> History:
         """The events of the first usable task with this key, or of the last of `tries` new ones."""
         while True:
-            if not await self.log.last(subject := task_subject(task_id := task_id_for(key, ""))):
+            subject = task_subject(task_id := task_id_for(key, ""))
+            if not (known := await self.log.read(subject)):
                 with suppress(Conflict):
                     await self.log.append(subject, self._task(task_id, key, fields), expected=0)
-            await until_ended(self.log, task_id)
-            records = await self.log.read(subject)
-            tries -= records[0].seq > self.since
-            if is_usable(history := [it.event for it in records]) or not tries:
-                return history
+            if not known or _is_an_errand(known[0]):
+                await until_ended(self.log, task_id)
+                records = known + await self.log.read(subject, known[-1].seq if known else 0)
+                tries -= records[0].seq > self.since
+                if is_usable(history := [it.event for it in records]) or not tries:
+                    return history
             key = RETRY_KEY + task_id
 
     async def each(self, doing: str, errands: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
@@ -145,6 +148,13 @@ def ending_in(history: History) -> TaskEnded:
 
 def has_succeeded(history: History) -> bool:
     return ending_in(history).outcome == "untested"
+
+
+def _is_an_errand(first: Record) -> bool:
+    """A client may have taken the key for a task of its own, and an import brings its id along."""
+    return isinstance(task := first.event, TaskSubmitted) and not (
+        task.request or first.is_imported
+    )
 
 
 async def _together(work: list[Coroutine[Any, Any, None]]) -> None:

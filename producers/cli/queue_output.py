@@ -56,7 +56,7 @@ def print_overview(overview: dict[str, list[Row]]) -> None:
 
 def host_rows(hosts: list[Row]) -> list[Row]:
     # A local model has slots of its own.
-    kinds = {"gates": "{} checks", "local": "local models", "url": "{} url", "training": "training"}
+    kinds = {"gates": "{} checks", "local": "local models", "url": "{} url"}
     return [
         {
             "name": host["name"],

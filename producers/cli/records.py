@@ -22,19 +22,31 @@ if TYPE_CHECKING:
 )
 @json_option
 def events(prefix: str | None, follow: bool, as_json: bool) -> None:
-    """Print the events of a task, an exploration or a conversation, or of the whole log."""
+    """Print the events of a task, an exploration, a conversation or a run, or of the whole log."""
+    from ...events.log import TRAINING_SUBJECT
     from ...events.task import TaskEnded
+    from ...events.training import TrainingEnded
 
     async def action(client: "Client") -> None:
         log, subjects = client.log, await _subjects_of(client, prefix) if prefix else []
+
+        def is_wanted(record: "Record") -> bool:
+            if prefix and record.subject == TRAINING_SUBJECT:  # All runs share it.
+                return (
+                    getattr(record.event, "run_id", "").startswith(prefix)
+                    and record.subject in subjects
+                )
+            return not prefix or record.subject in subjects
+
         if len(subjects) > 1 and not follow:
             records = [record for subject in subjects for record in await log.read(subject)]
             return _print(sorted(records, key=lambda record: record.seq), as_json)
         events = log.follow_subject(subjects[0]) if len(subjects) == 1 else None
         async with aclosing(events or (log.follow(0) if follow else log.scan())) as batches:
             async for batch in batches:
-                _print(own := [it for it in batch if not prefix or it.subject in subjects], as_json)
-                if prefix and (not follow or any(isinstance(it.event, TaskEnded) for it in own)):
+                _print(own := [it for it in batch if is_wanted(it)], as_json)
+                has_ended = any(isinstance(it.event, TaskEnded | TrainingEnded) for it in own)
+                if prefix and (has_ended or not follow):
                     break
         return None
 
@@ -52,6 +64,8 @@ async def _subjects_of(client: "Client", prefix: str) -> list[str]:
         with suppress(BadInput):
             return [log.conversation_subject(await client.conversation(prefix))]
         raise error from None
+    if selection.is_a_run:
+        return [log.TRAINING_SUBJECT]
     if id := selection.is_an_exploration and selection.batch_id:
         return [log.exploration_subject(id), log.document_subject(id)]
     return [log.task_subject(await client.resolve(prefix))]

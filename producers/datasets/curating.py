@@ -78,7 +78,9 @@ class Curator:
             "gates": [Gate(name="unit", tool="coverage", args=TEST_OPTIONS)],
             "caps": TEST_CAPS,
         }
-        key = f"coverage {digest_of(project.snapshot, paths, environment.fingerprint)}"
+        key = (
+            f"coverage {digest_of(project.snapshot, paths, environment.fingerprint, TEST_OPTIONS)}"
+        )
         history = await self.errands.result(key, fields, has_succeeded)
         if not (has_succeeded(history) and (verdict := last_of(GateFinished, history))):
             raise Unavailable(
@@ -86,7 +88,7 @@ class Curator:
             )
         if not verdict.report:
             see = f"see `rung show {verdict.task_id[:8]} --full`"
-            self.troubles.append(f"{project.name}: {verdict.summary}; {see}")
+            self.troubles.append(f"{project.name}: {verdict.summary[:200]}; {see}")
             return {}
         report = await self.errands.log.blobs.bytes_of(verdict.report)
         return msgspec.json.decode(report, type=Report).lines

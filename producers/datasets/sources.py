@@ -92,9 +92,7 @@ async def history(client: Client) -> list[Project]:
 
 
 async def _folder(client: Client, path: Path, function: str, python: str | None) -> Project:
-    root = (
-        path if path.is_dir() and not (path / "__init__.py").exists() else project_at(path.parent)
-    )
+    root = _root_of(path)
     if Path.home().resolve().is_relative_to(root):
         raise BadInput(f"{root} holds your whole home", fix="name a project's folder")
     listing = list_files(root, settings_in(root).include)
@@ -102,6 +100,11 @@ async def _folder(client: Client, path: Path, function: str, python: str | None)
     only = [f"{path.relative_to(root)}::{function}".removesuffix("::")] * (path != root)
     licences = await _licences(client, snapshot)
     return Project(project_named(root.name), snapshot, licences, choose_python(python, root), only)
+
+
+def _root_of(path: Path) -> Path:
+    is_a_part = path.is_file() or (path / "__init__.py").exists()
+    return project_at(path.parent) if is_a_part else path
 
 
 async def _licences(client: Client, snapshot: Blob) -> set[str]:

@@ -119,7 +119,8 @@ def _traced(item: Any) -> Generator[None, Any, None]:
         return note
 
     lines, files = set(), {ROOT + path for path in OPTIONS["lines_of"]}
-    sys.settrace(lambda frame, *_: note if frame.f_code.co_filename in files else None)
+    if files:
+        sys.settrace(lambda frame, *_: note if frame.f_code.co_filename in files else None)
     yield from _timed()
     sys.settrace(None)
     _report(item.nodeid, "called", calls=[f"{_own(file)}:{line}" for file, line in lines if line])

@@ -4,19 +4,19 @@ from ....events.gates import Coverage
 from ..bench import Bench, Report, Verdict
 from .suites import Pytest
 
-TRACE_S = 120
+# A longer suite gives only its first tests.
+RUN_S = 40
 
 
 async def coverage(bench: Bench) -> Verdict:
-    """A test is stable if it passes all three runs."""
+    """A test is stable if it passes three runs, each with another hash seed."""
     suite, stable = Pytest(bench), Coverage()
-    traced = await suite.lines(bench.task.named_files, TRACE_S)
-    files = sorted({id.partition("::")[0] for id in traced})
-    # Each run has another hash seed. A test that needs the tracer's slowness is not stable either.
-    runs = [await suite.run(files, round=round) for round in range(2)]
-    if not traced:
-        return Verdict("failed", runs[0].problem or "no test passes", runs[0].output)
-    for id in sorted(set(traced).intersection(*(run.having("passed") for run in runs))):
-        for path, _, line in (place.rpartition(":") for place in traced[id]):
+    run, lines = await suite.lines(bench.task.named_files, RUN_S)
+    if not (passed := set(run.having("passed"))):
+        return Verdict("failed", run.problem or "no test passes", run.output)
+    for round in (1, 2):
+        passed.intersection_update((await suite.lines([], RUN_S, round))[0].having("passed"))
+    for id in sorted(passed):
+        for path, _, line in (place.rpartition(":") for place in lines.get(id, [])):
             stable.setdefault(id, {}).setdefault(path, []).append(int(line))
-    return Verdict("passed", f"{len(stable)} stable tests", report=Report(lines=stable))
+    return Verdict("passed", f"{len(passed)} stable tests", report=Report(lines=stable))

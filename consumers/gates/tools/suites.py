@@ -93,12 +93,15 @@ class Pytest:
         _, results = await self._pytest((), {"profile": list(first), "seconds": seconds})
         return {result.id: result.calls for result in results if result.outcome == "called"}
 
-    async def lines(self, paths: list[str], seconds: float) -> dict[str, list[str]]:
-        """The lines of these files that each passing test runs, for as long as `seconds` last."""
-        _, results = await self._pytest((), {"lines_of": paths, "seconds": seconds})
-        (run := Run()).add([result for result in results if result.outcome != "called"])
-        passed = set(run.having("passed"))
-        return {it.id: it.calls for it in results if it.outcome == "called" and it.id in passed}
+    async def lines(
+        self, paths: list[str], seconds: float, round: int = 0
+    ) -> tuple[Run, dict[str, list[str]]]:
+        """A run that stops after `seconds`, and the lines of these files that each test ran."""
+        options = {"lines_of": paths, "seconds": seconds, "round": round}
+        ran, results = await self._pytest((), options)
+        run = Run(ran.output, None if results else _unfinished("pytest", ran))
+        run.add([result for result in results if result.outcome != "called"])
+        return run, {result.id: result.calls for result in results if result.outcome == "called"}
 
     async def _pytest(
         self, selection: Sequence[str], options: dict[str, object]

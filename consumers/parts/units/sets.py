@@ -14,9 +14,10 @@ from ....events.pinned import Caps
 
 # The file that a single function is written in again, so that no model sees its module.
 REBUILT = "rebuilt.py"
-# A wrong rebuild often loops for ever. Explaining assertions would be most of a short run.
+# A wrong rebuild often loops for ever.
 TEST_CAPS = Caps(test_timeout_s=5, memory_mb=2048)
-TEST_OPTIONS = ["--assert=plain"]
+# Explaining assertions would be most of a short run. A project's own options often need plugins.
+TEST_OPTIONS = ["--assert=plain", "--override-ini=addopts=", "--override-ini=filterwarnings="]
 
 
 class Described(Struct, frozen=True):

@@ -51,7 +51,7 @@ class Work:
         if size := int(os.environ.get("WORLD_SIZE", 0)):
             torch.distributed.init_process_group(
                 "nccl" if torch.cuda.is_available() else "gloo",
-                init_method=(self._folder / "meeting").as_uri(),
+                store=torch.distributed.FileStore(str(self._folder / "meeting"), size),
                 rank=int(os.environ["RANK"]),
                 world_size=size,
             )

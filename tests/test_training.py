@@ -1,0 +1,160 @@
+"""Runs of training and their rollouts, with the command and real models."""
+
+import re
+import string
+import sysconfig
+from pathlib import Path
+
+import yaml
+from command import every_row
+from samples import block, eventually, json_lines, write
+
+from rung.consumers.intake.syllabus import EMBEDDER
+from rung.consumers.parts.learning.rollouts import choose, start_canary
+from rung.events.checkpoints import Checkpoint
+from rung.events.connection import connect
+from rung.events.inbox import task_id_for
+from rung.events.log import Log
+from rung.events.rollouts import RolloutAdvanced
+from rung.ops.home import Home
+from rung.ops.plan import read_plan
+from rung.producers.datasets.splitting import is_held_out
+
+THINGS = "invoice kettle planet guitar tunnel rabbit candle bridge pillow forest ladder mirror"
+SHOP = "".join(f"def polish_{it}(item):\n    return '{it} ' + item\n\n\n" for it in THINGS.split())
+
+
+def test_the_miniature_runs_all_four_phases_the_evaluation_and_a_decision(own_rung):
+    done = own_rung.installed("demo", "--train", "--json")
+    run = done.json
+    assert (done.status, run["outcome"]) == (0, "done"), done.err
+    assert [(it["phase"], bool(it["checkpoints"])) for it in run["phases"]] == [
+        (n, True) for n in (1, 2, 3, 4)
+    ]
+    figures = run["phases"][1]["figures"]
+    assert figures["held-out loss"] < figures["held-out loss of the base"]
+    _, writer, _ = run["evaluations"]
+    assert {
+        it["rival"] for it in writer["comparisons"] if it["metric"] == "pass rate" and it["pairs"]
+    } == {
+        "its untrained base",
+        "human-written requirements",
+        "retrieved code",
+        "the name only",
+    }
+    assert Path(run["page"]).read_text().count("<svg") > 6
+    assert re.search(r"loss [\d.]+ [▁-█]+ [\d.]+", done.err)
+    assert own_rung.json("canary") == [], "a demo changes nothing for real tasks"
+    assert any("--lora" in it["flags"] for it in own_rung.sql("SELECT flags FROM model_loads"))
+
+    by_id = {it["checkpoint_id"]: it for it in own_rung.json("checkpoints")}
+    lineage = [by_id[writer["checkpoint"]["checkpoint_id"]]]
+    while lineage[-1]["parent_id"]:
+        lineage.append(by_id[lineage[-1]["parent_id"]])
+    assert [it["phase"] for it in lineage] == [4, 3, 2]
+    said = own_rung("spec", "calc.py")
+    assert re.search(r"`add\(a, b\)`: \w+.*\n- `double\(a\)`: \w+", said.out), said.out
+
+    rows = every_row(own_rung)
+    own_rung("rebuild")
+    assert every_row(own_rung) == rows
+
+
+def polisher(request):
+    """It does its task if it is shown the right function, which the task names only in words."""
+    thing = re.search(r"Task: .* the (\w+)", request.prompt)[1]
+    is_shown = f"def polish_{thing}" in request.prompt
+    return block(f"def polish_{thing}(item):\n    return item\n") if is_shown else "I cannot."
+
+
+def submit(rung, checkpoint_id, others, canaries):
+    """Tasks with keys that the hash puts into these arms, and then wait for them."""
+    stage = RolloutAdvanced(
+        checkpoint=Checkpoint(checkpoint_id, "", "", None), percent=10, least_sample=0, reason=""
+    )
+    keys = [f"{checkpoint_id} {n}" for n in range(1000)]
+    arms = [
+        [k for k in keys if bool(choose([stage], task_id_for(k, "")).checkpoint) == it]
+        for it in (False, True)
+    ]
+    usual = {"sources": {"shop.py": SHOP}, "gates": ["schema"], "plan_first": False}
+    lines = [
+        usual | {"key": key, "objective": f"Stop putting words before the {THINGS.split()[n % 12]}"}
+        for n, key in enumerate(arms[0][:others] + arms[1][:canaries])
+    ]
+    write(rung.cwd, {"tasks.jsonl": json_lines(*lines)})
+    batch = rung.json("submit", "tasks.jsonl")
+    rung("wait", batch["batch_id"])
+    return batch["task_ids"]
+
+
+def test_a_checkpoint_is_used_and_a_damaged_one_is_refused_and_rolled_back(own_rung, models):
+    rung, library = own_rung, Path(sysconfig.get_path("stdlib"))
+    for module, is_held in (("shutil", False), ("smtplib", True)):
+        name = next(it for it in string.ascii_lowercase if is_held_out(it, []) == is_held)
+        write(rung.cwd / name, {f"{module}.py": (library / f"{module}.py").read_text()})
+    registry = {
+        "roles": {"small": {"model": {"name": "tiny-1b", "url": models.url}}},
+        "ladder": [{"role": "small", "attempts": 1}],
+        "training": {
+            "retriever": {"steps": 2, "batch": 8},
+            "least_sample": 16,
+            "continuous": {"after_tasks": 2},
+        },
+    }
+    Path(rung.env["RUNG_REGISTRY"]).write_text(yaml.dump(registry))
+    models.script(**{"tiny-1b": polisher})
+    run = rung.json("train", *(it for it in rung.cwd.iterdir() if len(it.name) == 1), "--phase=1")
+    good = run["evaluations"][0]["checkpoint"]["checkpoint_id"]
+
+    rung("canary", good, "--force")
+    other, used = submit(rung, good, others=1, canaries=1)
+    assert [rung.json("show", it)["checkpoints"] for it in (other, used)] == [
+        {},
+        {"retriever": good},
+    ]
+    assert f"with checkpoint {good} as the retriever" in rung("show", used).out
+    assert (rung.json("show", used)["outcome"], rung.json("replay", used)["identical"]) == (
+        "untested",
+        True,
+    )
+    assert rung.json("rollback")["checkpoint_id"] == good
+    assert rung.json("show", submit(rung, good, 0, 2)[1])["checkpoints"] == {}
+
+    (evaluation,) = rung.json("eval", good, "--damaged")["evaluations"]
+    damaged = evaluation["checkpoint"]["checkpoint_id"]
+    refused = rung("canary", damaged)
+    assert (evaluation["verdict"], refused.status, "has not won" in refused.err) == (
+        "worse",
+        1,
+        True,
+    )
+    assert rung.json("canary", damaged, "--force")[-1]["percent"] == 10
+    submit(rung, damaged, others=20, canaries=8)
+    eventually(lambda: rung.json("canary")[-1]["percent"] == 0)
+    assert re.match(
+        r"\d of its \d tasks failed, and 0 of \d+ others", rung.json("canary")[-1]["reason"]
+    )
+
+    # Accepted patches are new work, from which the retriever learns by itself.
+    for task_id in (other, used):
+        rung.json("review", task_id, "--accept")
+    own = "SELECT run_id FROM training_runs WHERE occasion = 'new work'"
+    (phase,) = rung.json("wait", eventually(lambda: rung.sql(own))[0]["run_id"])["phases"]
+    assert (phase["phase"], [it["use"] for it in phase["checkpoints"]]) == (4, ["retriever"])
+    assert [*phase["figures"].values()] == [2, 4], "older examples are mixed in"
+
+
+async def test_a_task_falls_back_to_the_plain_search_if_its_checkpoint_gives_an_error(
+    own_rung, models
+):
+    own_rung.use(models.url, small=1)
+    models.script(small=polisher)
+    own_rung("up")
+    async with connect(read_plan(Home(own_rung.home)).nats.coordinator, "test") as connection:
+        log = Log(connection)
+        broken = Checkpoint("broken", "retriever", EMBEDDER, await log.blobs.put(b"no weights"))
+        await start_canary(log, broken, 100, "")
+    (task_id,) = submit(own_rung, "broken", others=0, canaries=1)
+    assert "falling back to the plain search: Safetensor" in own_rung("show", task_id).out
+    assert own_rung.json("show", task_id)["outcome"] == "untested"
