@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test chaos lint install reference
 
-demo: install  ## Have a small local model repair a sample project
+demo: .venv/installed-local  ## Have a small local model repair a sample project
 	$(BIN)/rung demo
 
 test: install  ## Run the tests, on real NATS, Postgres, bubblewrap and one real model
@@ -22,10 +22,15 @@ lint: install  ## Check format, lint, types and the import rules
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: .venv/installed-local
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,train,dev]"
+	touch $@
+
+# The demo needs no PyTorch, which can be several GB.
+.venv/installed-local: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	@echo "Installing. The first time, this compiles llama.cpp: about 6 minutes on two cores."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,train,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local]"
 	touch $@
 
 reference: install  ## Write the published JSON Schemas and the AsyncAPI document again

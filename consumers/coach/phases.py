@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
@@ -60,28 +61,23 @@ class Phases:
         )
         orchestra = {name: syllabus.roles[name] for name in syllabus.orchestra}
         results = await rebuild(self.errands, "rebuilding from samples", attempts, orchestra)
-        rewarded: list[Example] = []
-        for attempt, scores in sorted(
-            ((it, scores) for it, scores in zip(attempts, results, strict=True) if scores),
-            key=lambda pair: -reward(pair[1]),
-        ):
-            own = [
-                Example(part.code, text, f"{attempt.unit.unit_id} {part.name}", reward(scores))
-                for part in attempt.unit.parts
-                if (text := attempt.requirements[part.path, part.name])
-            ]
+        groups = defaultdict[str, list[Example]](list)
+        scored = [(it, scores) for it, scores in zip(attempts, results, strict=True) if scores]
+        for attempt, scores in sorted(scored, key=lambda pair: -reward(pair[1])):
             passed = [score.task_id for score in scores.values() if score.pass_rate == 1]
-            seen = {example.group for example in rewarded}
-            self._proven += [
-                Example(it.given, it.wanted) for it in own if passed and it.group not in seen
-            ]
             self._passed += passed
-            rewarded += own
+            for part in attempt.unit.parts:
+                text, id = attempt.requirements[part.path, part.name], attempt.unit.unit_id
+                group = f"{id} {part.path} {part.name}"
+                if passed and group not in groups:
+                    self._proven.append(Example(part.code, text))
+                groups[group].append(Example(part.code, text, group, reward(scores)))
         figures = {
             "samples": len(attempts),
             "mean reward": fmean(map(reward, filter(None, results))),
         }
-        if len({(it.group, it.reward) for it in rewarded}) == len({it.group for it in rewarded}):
+        telling = (group for group in groups.values() if group[0].reward > group[-1].reward)
+        if not (rewarded := [example for group in telling for example in group]):
             note = "no sample did better than another of its unit, so there is nothing to learn"
             return self._finished(3, figures=figures, notes=[note])
         made = await self._train(3, syllabus.writer, writer, rewarded, "reinforce")

@@ -1,5 +1,6 @@
 """A program that does the job in a folder, from the step after the given one."""
 
+from torch.distributed import FileStore  # pyright: ignore[reportPrivateImportUsage]
 import os
 import re
 import sys
@@ -51,7 +52,7 @@ class Work:
         if size := int(os.environ.get("WORLD_SIZE", 0)):
             torch.distributed.init_process_group(
                 "nccl" if torch.cuda.is_available() else "gloo",
-                store=torch.distributed.FileStore(str(self._folder / "meeting"), size),
+                store=FileStore(str(self._folder / "meeting"), size),
                 rank=int(os.environ["RANK"]),
                 world_size=size,
             )
