@@ -22,7 +22,6 @@ PEOPLE, RETRIEVED, NAME_ONLY = "human-written requirements", "retrieved code", "
 LEXICAL = "the lexical ranking"
 
 RECALL_AT = 5
-SEARCHES_PER_PROJECT = 200
 LOSS_EXAMPLES_PER_UNIT = 4
 CANARY_UNITS = 24
 
@@ -81,7 +80,7 @@ class Examiner:
         self, checkpoint: Checkpoint, rivals: dict[str, Checkpoint | None]
     ) -> list[Comparison]:
         learner = self._like(checkpoint)
-        data = examples.searches_with_rivals(self.held_out.functions, SEARCHES_PER_PROJECT)
+        data = examples.searches_with_rivals(self.held_out.functions)
 
         async def hits(learner: Learner, start: Checkpoint | None) -> list[float | None]:
             ranks = await self._scores("ranks", learner, start, data)

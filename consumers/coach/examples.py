@@ -13,6 +13,8 @@ from ..parts.units.sets import Described, Example, Part, Unit, digest_of
 MAX_PER_PROJECT = 500
 # Among fewer functions than this, any ranking finds the right one.
 LEAST_RIVALS = 30
+MAX_RIVALS = 600
+ASKED_PER_PROJECT = 300
 
 T = TypeVar("T")
 
@@ -34,13 +36,14 @@ def searches(functions: Sequence[Described]) -> list[Example]:
     ]
 
 
-def searches_with_rivals(functions: Sequence[Described], per_project: int) -> list[Example]:
-    """Every function of a project is a rival, and a few are also asked for."""
-    sizes = Counter(it.project for it in functions)
-    asked = set(_evenly([it for it in functions if it.text], per_project))
+def searches_with_rivals(functions: Sequence[Described]) -> list[Example]:
+    """A project's functions are each other's rivals, and some of them are asked for."""
+    rivals = _evenly(functions, MAX_RIVALS)
+    sizes = Counter(it.project for it in rivals)
+    asked = set(_evenly([it for it in rivals if it.text], ASKED_PER_PROJECT))
     return [
         Example(it.text if it in asked else "", passage(it.path, it.name, it.code), it.project)
-        for it in functions
+        for it in rivals
         if sizes[it.project] >= LEAST_RIVALS
     ]
 

@@ -11,7 +11,7 @@ import msgspec
 from ...consumers.coach.errands import Errands, ending_in, has_succeeded, last_of
 from ...consumers.gates.bench import Report
 from ...consumers.parts.edits.texts import plain
-from ...consumers.parts.projects.protection import is_test_code
+from ...consumers.parts.projects.protection import is_test_code, is_test_file
 from ...consumers.parts.prompts.tokens import count_tokens
 from ...consumers.parts.snapshots.tree import Tree
 from ...consumers.parts.units.interfaces import described_in, module_of
@@ -58,7 +58,7 @@ class Curator:
         modules = {path: module for path, module in parsed.items() if module}
         self.left_out["files that are not Python 3"] += len(own) - len(modules)
         functions = await asyncio.to_thread(_functions_of, project, modules)
-        if not (modules and any(map(is_test_code, files))):
+        if not (modules and any(map(is_test_file, files))):
             return [], functions
         texts = {path: plain(content) for path, content in files.items()}
         coverage = await self._coverage(project, [*modules])
