@@ -20,7 +20,6 @@ LOG = Layout("RUNG_LOG", "rung.append", mirror="rung.log", batch=500)
 SCHEDULER_SUBJECT = "scheduler"
 LIMITS_SUBJECT = "limits"
 TRAINING_SUBJECT = "training"
-ROLLOUT_SUBJECT = "rollout"
 
 MAX_BODY_BYTES = 64 * 2**10
 

@@ -48,11 +48,15 @@ class ContextRequested(WorkRequest, frozen=True, kw_only=True):
 
 
 class ContextRefined(WorkResult, frozen=True, kw_only=True):
-    """The spans, best first, and some of them in a few words. A `problem` leaves the plain ones."""
+    """The spans, best first, and some of them in a few words.
+
+    A `problem` leaves the plain ones. `blamed` has the uses whose checkpoints may have caused it.
+    """
 
     TYPE = "rung.context.refined.v1"
 
     code: list[Span] = []
     condensed: list[tuple[Span, str]] = []
     problem: str | None = None
+    blamed: list[str] = []
     duration_s: float = 0

@@ -1,4 +1,4 @@
-"""Datasets, runs of training, and what they prove. All of these share one subject."""
+"""Datasets, runs of training, and what they prove. They share a subject with the rollouts."""
 
 from typing import Literal
 
@@ -50,6 +50,10 @@ class Syllabus(Struct, frozen=True, kw_only=True):
     samples: int
     evaluation_units: int
     least_sample: int
+
+    @property
+    def players(self) -> dict[str, Role]:
+        return {name: self.roles[name] for name in self.orchestra}
 
 
 class RunEvent(Event, frozen=True):

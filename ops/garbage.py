@@ -9,10 +9,12 @@ from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 
+from ..consumers.coach.register import register_in
 from ..consumers.inference.model_files import files_of, place_of
 from ..consumers.intake.models import pin_model
 from ..events.blobs import BLOBS
 from ..events.connection import Connection
+from ..events.log import Log
 from ..events.stream import Stored, Stream
 from ..projections.queries import Queries
 from ..schemas.registry import Registry
@@ -56,9 +58,11 @@ class Collector:
 
     async def drop_checkpoints(self, queries: Queries, is_told: bool, collected: Collected) -> None:
         stream, archive = Stream(self.connection, BLOBS), Archive(self.home)
+        register = await register_in(Log(self.connection)).refresh()
+        sound = {it.weights.sha256 for it in register.sound()}
         for row in await queries.superseded_checkpoints():
             first = f"{row['sha256']}.0"
-            if await stream.only(first) or archive.get(first):
+            if row["sha256"] not in sound and (await stream.only(first) or archive.get(first)):
                 collected.checkpoints.append(row["checkpoint_id"])
                 hashes = filter(None, [row["sha256"], row["state_sha256"]])
                 for sha256 in hashes if is_told and not self.dry_run else ():

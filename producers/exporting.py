@@ -10,8 +10,9 @@ from msgspec import Meta, Struct
 from ..consumers.dispatcher.recalling import history_of
 from ..consumers.parts.conversations.chains import chain_to
 from ..consumers.parts.snapshots.tree import Tree
-from ..events.base import Blob
+from ..events.base import Blob, Need
 from ..events.blobs import Blobs
+from ..events.checkpoints import Checkpoint
 from ..events.envelope import Record
 from ..events.log import Log
 from ..events.task import TaskEnded, TaskSubmitted
@@ -50,6 +51,8 @@ async def export(log: Log, task_id: str, file: Path) -> dict[str, Any]:
     history = await history_of(log, task_id)
     if not isinstance(history[-1].event, TaskEnded):
         raise BadInput(f"task {task_id} has not ended", fix="wait for it, or cancel it")
+    if isinstance(task := history[0].event, TaskSubmitted) and task.job:
+        raise BadInput(f"task {task_id} is a trainer's job", fix="`rung backup` keeps checkpoints")
     _check_replaceable(file, history[0])
     blobs = await blobs_of(history, log.blobs)
     with zips.drafted(file) as zipped:
@@ -74,6 +77,8 @@ def _blobs_in(value: object) -> Iterator[Blob]:
     match value:
         case Blob():
             yield value
+        case Checkpoint() | Need():  # Weights have learnt from other projects too.
+            pass
         case Struct():
             yield from _blobs_in(msgspec.structs.astuple(value))
         case dict():

@@ -142,6 +142,8 @@ async def _check_ending(task: Task, blobs: Blobs) -> None:
 def _check_fit_to_run(task: Task, history: list[Record]) -> None:
     """A fork writes these into events of this home."""
     spec = task.spec
+    if spec.job:
+        raise ValueError("it is a trainer's job")
     repairs = [it.event.repair for it in history if isinstance(it.event, PlanAccepted)]
     steps = [*spec.all_steps, *(it.step for it in task.steps.values()), *filter(None, repairs)]
     names = [gate.name for gate in spec.gates]

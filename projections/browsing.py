@@ -34,7 +34,7 @@ _STATE = """coalesce(outcome, CASE WHEN EXISTS (
 ) THEN 'running' ELSE 'not started' END)"""
 _KIND = f"""CASE WHEN imported THEN 'imported' WHEN forked_from IS NOT NULL THEN 'fork'
                  WHEN starts_with(key, '{RETRY_KEY}') THEN 'retry' END"""
-_AWAITS_REVIEW = "(has_patch AND review IS NULL AND task_type <> 'check')"
+_AWAITS_REVIEW = "(has_patch AND review IS NULL AND task_type NOT IN ('check', 'rebuild'))"
 
 
 async def tasks(

@@ -153,14 +153,22 @@ class Queries:
                GROUP BY 1 ORDER BY started_at"""
         )
 
-    async def good_patches(self, limit: int | None = None) -> Rows:
+    async def good_patches(self, limit: int) -> Rows:
         """This home's verified or accepted tasks that nobody rejected, the newest first."""
         return await self.sql(
-            """SELECT task_id, repo FROM tasks
+            """SELECT task_id FROM tasks
                WHERE coalesce(review = 'accepted', outcome = 'verified')
-                     AND NOT imported AND conversation_id IS NULL AND task_type <> 'rebuild'
+                     AND NOT imported AND conversation_id IS NULL
+                     AND task_type NOT IN ('rebuild', 'check')
                ORDER BY ended_at DESC LIMIT %s""",
             [limit],
+        )
+
+    async def worked_on(self) -> Rows:
+        """The repositories with a patch that phase 4 may have learnt from at some time."""
+        return await self.sql(
+            """SELECT DISTINCT repo FROM tasks WHERE (outcome = 'verified' OR review IS NOT NULL)
+                                                     AND NOT imported"""
         )
 
     async def superseded_checkpoints(self) -> Rows:
@@ -207,7 +215,9 @@ class Queries:
                                      outcome IN ('verified', 'untested') AS passed
                               FROM task_checkpoints JOIN tasks USING (task_id)
                               WHERE trial = last.checkpoint_id AND percent = stage
-                                    AND ended_at > since AND outcome <> 'cancelled') AS own) AS arms
+                                    AND ended_at > since AND outcome <> 'cancelled'
+                                    AND coalesce(cause, '') NOT IN ('deadline', 'budget')
+                             ) AS own) AS arms
                ORDER BY seq"""
         )
 

@@ -11,7 +11,8 @@ import pytest
 from samples import FIX_ADD, RIGHT, block, json_lines, write
 from scripted import Say
 
-from rung.consumers.parts.units.degrading import bare, renamed
+from rung.consumers.coach.examples import without
+from rung.consumers.parts.units.degrading import bare, renamed, without_quotes
 from rung.consumers.parts.units.interfaces import agreement, interface_of, with_requirements
 from rung.consumers.parts.units.sets import Described, Part
 from rung.events.base import Blob
@@ -239,3 +240,17 @@ def test_a_module_and_a_package_are_rebuilt_whole(rung, tools, models):
     rows = rung.json("reconstruct", tools / "stack.py", tools / "pair", "--requirements=said.md")
     assert [(it["kind"], it["pass_rate"]) for it in rows] == [("module", 1), ("package", 1)]
     assert not any(re.search(r"_items|\.pop", request.prompt) for request in models.requests)
+
+
+def test_requirements_lose_what_they_quote_of_the_code():
+    code = "def total(items):\n    return sum(it.price for it in items)"
+    said = "`total(items)` adds up prices: return sum( it.price for it in items ). That is all."
+    assert without_quotes(said, code) == "`total(items)` adds up prices . That is all."
+
+
+def test_an_evaluation_leaves_out_what_an_earlier_dataset_trained_on():
+    loop, plain = "def f(a):\n    for b in a:\n        print(b)", "def g():\n    return 1"
+    seen = Part([], [Described("old", "a.py", "f", loop)])
+    held = [Described(*it) for it in (("new", "", "", renamed(loop)), ("old", "", "", plain))]
+    held.append(Described("new", "b.py", "g", plain))
+    assert without(Part([], held), seen).functions == held[2:]

@@ -8,6 +8,7 @@ import pytest
 from histories import BLOB, record
 from scipy import stats
 
+from rung.consumers.canary.consumer import observed
 from rung.consumers.canary.judging import LAST_TASKS, Observation, Stage
 from rung.consumers.coach import register
 from rung.consumers.coach.occasions import due
@@ -15,7 +16,8 @@ from rung.consumers.coach.rebuilds import Score, reward
 from rung.consumers.coach.statistics import compared, verdict_on
 from rung.consumers.parts.learning import rollouts
 from rung.events.checkpoints import Checkpoint
-from rung.events.rollouts import RolledBack, RolloutAdvanced
+from rung.events.rollouts import CheckpointChosen, ContextRefined, RolledBack, RolloutAdvanced
+from rung.events.task import TaskEnded
 from rung.events.training import (
     CanarySetScored,
     PhaseFinished,
@@ -191,3 +193,24 @@ def test_nothing_starts_by_itself_after_a_demo_beside_a_run_or_against_the_regis
     assert Past().run(*TRAINED, rolls_out=False).due(tasks=500) is None
     assert Past().run(*TRAINED).run(outcome=None).due(tasks=500) is None
     assert Past().run(*TRAINED).due(tasks=500, enabled=False) is None
+
+
+def test_no_run_goes_on_from_a_checkpoint_that_was_rolled_back_or_from_a_demos():
+    def made(checkpoint):
+        return lambda id: PhaseFinished(id, phase=2, checkpoints=[checkpoint])
+
+    past = Past().run(made(OLD)).run(made(NEW))
+    past.run(made(Checkpoint("demo", "writer", "a/b", BLOB)), rolls_out=False)
+    assert past.register.newest() == {"writer": NEW}
+    register.evolve(past.register, record(1, RolledBack(checkpoint=NEW, reason=""), 0))
+    assert past.register.newest() == {"writer": OLD}
+
+
+@pytest.mark.parametrize(
+    ("use", "broke"), [("writer", True), ("retriever", None), ("a model", False)]
+)
+def test_a_failed_search_counts_only_against_the_checkpoint_that_caused_it(use, broke):
+    failed = ContextRefined("t", "t/S1/search", problem="no", blamed=["writer"])
+    chosen = CheckpointChosen("t", use=use, checkpoint=NEW, trial="new", percent=100)
+    seen = observed([failed], TaskEnded("t", [], outcome="verified", reason=""), chosen)
+    assert (seen and seen.broke) == broke

@@ -13,7 +13,8 @@ from rung.consumers.scheduler.decide import decide
 from rung.consumers.scheduler.evolve import evolve
 from rung.consumers.scheduler.placing import PATIENCE_S
 from rung.consumers.scheduler.sight import Sight
-from rung.consumers.scheduler.turns import AGEING_S
+from rung.consumers.scheduler.turns import AGEING_S, QUIET_S
+from rung.events.base import Need
 from rung.events.batches import (
     BatchFinished,
     BatchLimited,
@@ -21,15 +22,18 @@ from rung.events.batches import (
     BatchResumed,
     BatchSubmitted,
 )
-from rung.events.hosts import HostDrained, HostLeft
+from rung.events.checkpoints import JobRequested
+from rung.events.hosts import Gpu, HostDrained, HostLeft
 from rung.events.live import Answer
 from rung.events.scheduling import (
+    LeasesExpired,
     LimitsSet,
     Quota,
     RoleLimits,
     WorkAssigned,
     WorkDeferred,
     WorkRefused,
+    WorkYielded,
 )
 from rung.events.task import TaskEnded
 
@@ -454,3 +458,52 @@ def test_work_that_must_run_alone_gets_its_turn_on_busy_hosts():
             return
         run.answer(running.pop(0))
     pytest.fail("it starves")
+
+
+def job(task_id, work_id):
+    return JobRequested(task_id, work_id, Need("training", "a/b"), 0)
+
+
+def local_call(task_id, work_id):
+    need = Need("local", "a/b", "small", model="m")
+    return msgspec.structs.replace(call(task_id, work_id), need=need)
+
+
+def with_trainers(*hosts):
+    run = Run()
+    for name, gpus in hosts:
+        slots = {"gates": 1, "local": 1, "training": 1}
+        run.see(msgspec.structs.replace(joined(name, start=2), slots=slots, gpus=gpus))
+    return run
+
+
+def test_a_job_goes_to_a_gpu_and_waits_for_it():
+    run = with_trainers(("a", []), ("b", [Gpu("Card", 24_000)]))
+    run.want("j1 j2", job)
+    assert run.turn() == {"j1": "b"}
+
+
+def test_a_job_yields_only_to_a_call_that_no_other_host_takes_and_goes_on_when_it_is_quiet():
+    run = with_trainers(("a", []), ("b", [Gpu("Card", 24_000)]))
+    run.want("j", job)
+    assert run.turn() == {"j": "b"}
+    run.want("c1", local_call)
+    assert (run.turn(), run.board.leases["j"].is_yielding) == ({"c1": "a"}, False)
+    run.want("c2", local_call, priority="interactive")
+    assert (run.turn(), run.board.leases["j"].is_yielding) == ({}, True)
+    run.see(WorkYielded("j", "j", run.board.leases["j"].seq))
+    assert run.turn() == {"c2": "b"}
+    run.answer("c2")
+    assert (run.turn(), run.why("j")["reason"]) == ({}, "calls to local models go before training")
+    run.now += QUIET_S + 1
+    assert run.turn() == {"j": "b"}
+
+
+def test_a_job_that_was_lost_twice_keeps_no_check_from_its_host():
+    run = with_trainers(("a", []))
+    run.want("j", job)
+    for _ in range(2):
+        run.turn()
+        run.see(LeasesExpired(["j"]))
+    run.want("g", check)
+    assert run.turn() == {"j": "a", "g": "a"}

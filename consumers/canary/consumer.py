@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from ...events.base import Event
 from ...events.calls import LlmFailed, LlmResponded, StepDispatched
+from ...events.checkpoints import CONTEXT_USES
 from ...events.envelope import Record
 from ...events.gates import GateFinished
-from ...events.log import ROLLOUT_SUBJECT, Log, task_subject
+from ...events.log import TRAINING_SUBJECT, Log, task_subject
 from ...events.loop import Position, position_of
 from ...events.rollouts import CheckpointChosen, ContextRefined, RolledBack, RolloutAdvanced
 from ...events.scheduling import WorkRefused
@@ -60,8 +61,9 @@ class Canary:
         history = [it.event for it in await self._log.read(task_subject(ending.task_id))]
         for chosen in (event for event in history if isinstance(event, CheckpointChosen)):
             stage = self._watch.stages.get(chosen.trial)
-            if stage and stage.rollout.percent == chosen.percent:
-                stage.add(_observed(history, ending), chosen.checkpoint == stage.rollout.checkpoint)
+            seen = observed(history, ending, chosen)
+            if stage and stage.rollout.percent == chosen.percent and seen:
+                stage.add(seen, chosen.checkpoint == stage.rollout.checkpoint)
                 if verdict := await asyncio.to_thread(stage.look):
                     await self._act(stage.rollout, verdict, cause)
 
@@ -70,7 +72,7 @@ class Canary:
         rollouts = rollouts_in(self._log)
 
         async def if_still_there(now: Rollouts) -> Event | None:
-            later = await self._log.read(ROLLOUT_SUBJECT, after=cause.seq)
+            later = await self._log.read(TRAINING_SUBJECT, after=cause.seq)
             moved = (it.event for it in later if isinstance(it.event, RolloutAdvanced))
             is_there = stage in now.get(stage.checkpoint.use, [])
             return verdict if is_there and stage not in moved else None
@@ -78,22 +80,29 @@ class Canary:
         await rollouts.transact(if_still_there, cause.id)
 
 
-def _observed(history: list[Event], ending: TaskEnded) -> Observation:
-    """Its seconds are those of work, since the queue's wait is nobody's doing."""
+def observed(
+    history: list[Event], ending: TaskEnded, chosen: CheckpointChosen
+) -> Observation | None:
+    """None if the task had to do without its checkpoint, through no fault of that.
+
+    Its seconds are those of work, since the queue's wait is nobody's doing.
+    """
+    weights, searches = chosen.checkpoint and chosen.checkpoint.weights, chosen.use in CONTEXT_USES
     calls = (event for event in history if isinstance(event, StepDispatched))
-    adapted = {call.work_id for call in calls if call.need.adapter}
+    adapted = {call.work_id for call in calls if weights and call.need.adapter == weights}
     broke, seconds = False, 0.0
     for event in history:
         match event:
-            case ContextRefined():
-                broke, seconds = broke or bool(event.problem), seconds + event.duration_s
+            case ContextRefined(problem=str()) if weights and chosen.use in event.blamed:
+                broke = True
+            case ContextRefined(problem=str()) | WorkRefused() if event.work_id.endswith("/search"):
+                if weights and searches:
+                    return None
             case WorkRefused() | LlmFailed(cause="environment"):
-                broke = broke or event.work_id in adapted or event.work_id.endswith("/search")
-            case (
-                LlmResponded(busy_s=took)
-                | GateFinished(duration_s=took)
-                | LlmFailed(duration_s=took)
-            ):
-                seconds += took
+                broke = broke or event.work_id in adapted
+            case LlmResponded():
+                seconds += event.busy_s
+            case ContextRefined() | GateFinished() | LlmFailed():
+                seconds += event.duration_s
     passed = ending.outcome in ("verified", "untested")
     return Observation(passed, broke or ending.outcome == "environment", broke, seconds)

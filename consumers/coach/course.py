@@ -17,8 +17,9 @@ from ...events.training import (
     RunEvent,
     WorkGathered,
 )
-from ..parts.learning.rollouts import in_full_use, rollouts_in, start_canary
+from ..parts.learning.rollouts import in_full_use, on_trial, rollouts_in, start_canary
 from ..parts.units.sets import Part
+from . import examples
 from .errands import Errands
 from .evaluation import Examiner
 from .phases import Phases
@@ -41,12 +42,9 @@ class Course:
 
     async def follow(self) -> str:
         """Gives a line that sums it up."""
-        start, blobs = self._start, self._log.blobs
-        dataset = (await self._register.refresh()).datasets[start.dataset_id]
-        training = await Part.read(blobs, dataset.training)
-        examiner = Examiner(
-            self._errands, start, await Part.read(blobs, dataset.held_out), training
-        )
+        start, register = self._start, await self._register.refresh()
+        training = await Part.read(self._log.blobs, register.datasets[start.dataset_id].training)
+        examiner = Examiner(self._errands, start, await self._unseen(register), training)
         match start.goal:
             case "train":
                 candidates = await self._train(training, examiner)
@@ -61,17 +59,25 @@ class Course:
             await self._watch(examiner, writer, salt="")
         return "; ".join(decisions) or "nothing was trained"
 
+    async def _unseen(self, register: Register) -> Part:
+        """The held-out set, less what the run's parents may know from other datasets."""
+        blobs, start = self._log.blobs, self._start
+        held_out = await Part.read(blobs, register.datasets[start.dataset_id].held_out)
+        for id in sorted(register.datasets_behind(start.parents) - {start.dataset_id}):
+            seen = await Part.read(blobs, register.datasets[id].training)
+            held_out = await asyncio.to_thread(examples.without, held_out, seen)
+        return held_out
+
     async def _train(self, training: Part, examiner: Examiner) -> list[Checkpoint]:
         """Gives the last new checkpoint for each use."""
         start = self._start
         phases = Phases(self._errands, start, training, {it.use: it for it in start.parents})
+        first_three = (phases.retrieval, phases.transformation, phases.feedback)
         for number in start.phases:
             if number == 4:
                 finished = await phases.continuous(await self._work())
             else:
-                finished = await (phases.retrieval, phases.transformation, phases.feedback)[
-                    number - 1
-                ]()
+                finished = await first_three[number - 1]()
             if number == 2 and finished.checkpoints:
                 loss = await examiner.loss(*finished.checkpoints)
                 figures = {
@@ -111,6 +117,10 @@ class Course:
             return f"{name} gets no canary ({evaluation.verdict})"
         if not start.rolls_out:
             return f"{name} may get a canary"
+        trial = on_trial(await rollouts_in(self._log).refresh(), checkpoint.use)
+        # Training may come more often than a trial can end, and then none ever would.
+        if start.occasion != "request" and trial not in (None, checkpoint):
+            return f"{name} gets no canary while another is on trial"
         least_sample = start.syllabus.least_sample
         await start_canary(self._log, checkpoint, least_sample, evaluation.reason, record.id)
         return f"{name} gets a canary"

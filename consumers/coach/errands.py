@@ -21,7 +21,7 @@ from ...events.task import RETRY_KEY, TaskEnded, TaskSubmitted
 from ...events.training import Learner
 from ...schemas.errors import NoResult, Unavailable
 from ..parts.batches import until_ended
-from ..parts.environments import probe
+from ..parts.environments import fingerprint, probe
 from ..parts.jobs import Show
 from ..parts.processes import first_error
 from ..parts.snapshots.store import store
@@ -31,6 +31,10 @@ TASKS_AT_ONCE = 32
 
 T = TypeVar("T")
 History = list[Event]
+
+
+class NothingToLearn(NoResult):
+    """All of a job's examples were corrupt or too long."""
 
 
 @dataclass
@@ -74,7 +78,9 @@ class Errands:
         return [results[index] for index in range(len(errands))]
 
     async def environment(self, python: str | None) -> pinned.Environment:
-        if (python := python or sys.executable) not in self._environments:
+        """As it is now, since packages may be installed while a run goes on."""
+        known = self._environments.get(python := python or sys.executable)
+        if not known or known.fingerprint != fingerprint(known.site_packages):
             self._environments[python] = await asyncio.to_thread(probe, python)
         return self._environments[python]
 
@@ -119,8 +125,11 @@ class Errands:
         }
         history = await self.result(f"job {digest_of(job)}", fields, has_succeeded)
         if not has_succeeded(history):
-            kind = NoResult if ending_in(history).outcome != "environment" else Unavailable
-            raise kind(f"{objective}: {ending_in(history).reason}")
+            ending = ending_in(history)
+            kind = NoResult if ending.outcome != "environment" else Unavailable
+            raise (NothingToLearn if ending.cause == "data" else kind)(
+                f"{objective}: {ending.reason}"
+            )
         return history
 
     def _task(self, task_id: str, key: str, fields: dict[str, Any]) -> TaskSubmitted:
@@ -152,9 +161,9 @@ def has_succeeded(history: History) -> bool:
 
 def _is_an_errand(first: Record) -> bool:
     """A client may have taken the key for a task of its own, and an import brings its id along."""
-    return isinstance(task := first.event, TaskSubmitted) and not (
-        task.request or first.is_imported
-    )
+    task = first.event
+    assert isinstance(task, TaskSubmitted)
+    return not (task.request or task.relay or task.origin or first.is_imported)
 
 
 async def _together(work: list[Coroutine[Any, Any, None]]) -> None:

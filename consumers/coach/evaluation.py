@@ -71,7 +71,7 @@ class Examiner:
         attempts = (
             await by_the_writer(self.errands, self._like(writer), writer, units) if units else []
         )
-        arm = await self._arm("the canary set", attempts, self._orchestra, salt)
+        arm = await self._arm("the canary set", attempts, self.run.syllabus.players, salt)
         return {
             id: fmean(it.pass_rate for it in by.values()) for id, by in arm.scores.items() if by
         }
@@ -97,7 +97,7 @@ class Examiner:
     async def _writer(
         self, checkpoint: Checkpoint, rivals: dict[str, Checkpoint | None]
     ) -> list[Comparison]:
-        learner, units, orchestra = self._like(checkpoint), self._units, self._orchestra
+        learner, units, orchestra = self._like(checkpoint), self._units, self.run.syllabus.players
 
         async def written(start: Checkpoint | None) -> list[Attempt]:
             return await by_the_writer(self.errands, learner, start, units) if units else []
@@ -132,10 +132,6 @@ class Examiner:
     @property
     def _units(self) -> list[Unit]:
         return examples.first_units(self.held_out, self.run.syllabus.evaluation_units)
-
-    @property
-    def _orchestra(self) -> Orchestra:
-        return {name: self.run.syllabus.roles[name] for name in self.run.syllabus.orchestra}
 
     def _like(self, checkpoint: Checkpoint) -> Learner:
         """The registry may name another model by now."""

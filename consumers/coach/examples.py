@@ -8,6 +8,7 @@ from typing import TypeVar
 from ..parts.context.lexical import passage
 from ..parts.units.degrading import renamed
 from ..parts.units.sets import Described, Example, Part, Unit, digest_of
+from ..parts.units.twins import Twins, print_of
 
 # So that one large project does not drown the others.
 MAX_PER_PROJECT = 500
@@ -62,6 +63,18 @@ def descriptions(part: Part, count: int) -> list[Example]:
         Example(it.code if at % 2 else renamed(it.code, with_functions=not at % 4), it.text)
         for at, it in enumerate(chosen)
     ]
+
+
+def without(held_out: Part, seen: Part) -> Part:
+    """What is neither of a project in `seen` nor nearly the same as its code."""
+    known = [*seen.functions, *(it for unit in seen.units for it in unit.parts)]
+    projects, twins = {it.project for it in known}, Twins(print_of(it.code) for it in known)
+
+    def is_new(function: Described) -> bool:
+        return function.project not in projects and print_of(function.code) not in twins
+
+    units = [unit for unit in held_out.units if all(map(is_new, unit.parts))]
+    return Part(units, [*filter(is_new, held_out.functions)])
 
 
 def _evenly(functions: Sequence[Described], per_project: int) -> list[Described]:

@@ -10,7 +10,7 @@ import msgspec
 
 from ...events.calls import LlmResponded, StepDispatched
 from ...events.log import Log, task_subject
-from ...events.task import CandidateMade, StepFinished, TaskEnded, TaskSubmitted
+from ...events.task import REBUILD, CandidateMade, StepFinished, TaskEnded, TaskSubmitted
 from ..parts.context.lexical import passage
 from ..parts.prompts.relayed import messages_of
 from ..parts.snapshots.tree import Tree
@@ -27,18 +27,27 @@ class Lessons:
     patches: list[Example] = field(default_factory=list)
 
 
-async def lessons_in(log: Log, task_ids: list[str], training: Part) -> Lessons:
-    """Not from a held-out project, nor from code that is nearly a held-out function."""
+async def lessons_in(
+    log: Log, task_ids: list[str], training: Part, are_rebuilds: bool = False
+) -> Lessons:
+    """Not from a held-out project, nor from code that is nearly a held-out function.
+
+    Only the caller can know of a rebuild that its unit is not held out.
+    """
     lessons = Lessons()
     barred = await asyncio.to_thread(Twins, map(frozenset, training.barred_prints))
     for task_id in task_ids:
-        history = [record.event for record in await log.read(task_subject(task_id))]
+        records = await log.read(task_subject(task_id))
+        history = [record.event for record in records]
         task, ending = history[0], history[-1]
         assert isinstance(task, TaskSubmitted) and isinstance(ending, TaskEnded)
-        changes = await changed_functions(log, task, ending)
-        is_barred = any(print_of(it.code) in barred for pair in changes for it in pair if it)
+        is_own_work = bool(task.steps) and (task.task_type == REBUILD) == are_rebuilds
         # A conversation can be forgotten, and weights cannot.
-        if is_barred or project_of(task.repo) in training.barred_projects or task.conversation_id:
+        is_free = not (task.conversation_id or records[0].is_imported)
+        if not (is_own_work and is_free) or project_of(task.repo) in training.barred_projects:
+            continue
+        changes = await changed_functions(log, task, ending)
+        if any(print_of(new.code) in barred for _, new in changes):
             continue
         for old, new in changes:
             if old:

@@ -13,7 +13,7 @@ from ...events.checkpoints import RETRIEVER, WRITER, Checkpoint, name_of
 from ...events.training import Learner, PhaseFinished, TrainingStarted, WorkGathered
 from ..parts.units.sets import Example, Part
 from . import examples
-from .errands import Errands
+from .errands import Errands, NothingToLearn
 from .lessons import Lessons, lessons_in
 from .rebuilds import by_the_writer, rebuild, reward
 
@@ -59,8 +59,7 @@ class Phases:
         attempts = await by_the_writer(
             self.errands, syllabus.writer, writer, units, syllabus.samples
         )
-        orchestra = {name: syllabus.roles[name] for name in syllabus.orchestra}
-        results = await rebuild(self.errands, "rebuilding from samples", attempts, orchestra)
+        results = await rebuild(self.errands, "rebuilding from samples", attempts, syllabus.players)
         groups = defaultdict[str, list[Example]](list)
         scored = [(it, scores) for it, scores in zip(attempts, results, strict=True) if scores]
         for attempt, scores in sorted(scored, key=lambda pair: -reward(pair[1])):
@@ -89,9 +88,8 @@ class Phases:
         new = await lessons_in(log, work.new, self.training)
         old = await lessons_in(log, work.older, self.training)
         new.descriptions += self._proven
-        new.patches += (
-            await lessons_in(log, [*dict.fromkeys(self._passed)], self.training)
-        ).patches
+        rebuilt = await lessons_in(log, [*dict.fromkeys(self._passed)], self.training, True)
+        new.patches += rebuilt.patches
         wanted = OLD_FOR_EACH_NEW * len(new.descriptions)
         usual = Lessons(
             examples.searches(self.training.functions),
@@ -110,7 +108,10 @@ class Phases:
                 notes.append(f"no new work for the {name}")
             else:
                 mixed = fresh + examples.some(older, OLD_FOR_EACH_NEW * len(fresh))
-                made.append(await self._train(4, learner, self.latest.get(learner.use), mixed))
+                try:
+                    made.append(await self._train(4, learner, self.latest.get(learner.use), mixed))
+                except NothingToLearn as error:  # The others need not wait for this one.
+                    notes.append(str(error))
                 figures[f"new examples for the {name}"] = len(fresh)
                 figures[f"older examples for the {name}"] = len(mixed) - len(fresh)
         return self._finished(4, *made, figures=figures, notes=notes)

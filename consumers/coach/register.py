@@ -12,6 +12,7 @@ from ...events.batches import BatchLimited
 from ...events.checkpoints import Checkpoint
 from ...events.envelope import Record
 from ...events.log import TRAINING_SUBJECT, Log, batch_subject
+from ...events.rollouts import RolledBack, RolloutAdvanced
 from ...events.training import (
     DatasetBuilt,
     EvaluationFinished,
@@ -52,6 +53,7 @@ class Register:
     # The sequence at which each dataset was first built.
     built_at: dict[str, int] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
+    rolled_back: set[Checkpoint] = field(default_factory=set)
 
     def said(self, kind: type[T]) -> Iterator[T]:
         """The newest first."""
@@ -72,16 +74,33 @@ class Register:
             (it for it in self.said(EvaluationFinished) if it.checkpoint == checkpoint), None
         )
 
+    def sound(self) -> list[Checkpoint]:
+        """Each run's last for each use, unless it proved worse or was rolled back.
+
+        The newest come first, and those of runs that roll nothing out, such as a demo's, last.
+        """
+        found: list[Checkpoint] = []
+        for run in sorted([*self.runs.values()][::-1], key=lambda it: not it.start.rolls_out):
+            last = {it.use: it for phase in run.said(PhaseFinished) for it in phase.checkpoints}
+            for checkpoint in last.values():
+                evaluation = self.evaluation_of(checkpoint)
+                is_worse = evaluation and evaluation.verdict == "worse"
+                found += [] if is_worse or checkpoint in self.rolled_back else [checkpoint]
+        return found
+
     def newest(self) -> dict[str, Checkpoint]:
-        """For each use, passing over those that proved worse. A demo's come last."""
-        made = sorted(
-            self.said(PhaseFinished), key=lambda it: not self.runs[it.run_id].start.rolls_out
-        )
         found: dict[str, Checkpoint] = {}
-        for checkpoint in (it for phase in made for it in phase.checkpoints):
-            evaluation = self.evaluation_of(checkpoint)
-            if not (evaluation and evaluation.verdict == "worse"):
-                found.setdefault(checkpoint.use, checkpoint)
+        for checkpoint in self.sound():
+            found.setdefault(checkpoint.use, checkpoint)
+        return found
+
+    def datasets_behind(self, checkpoints: list[Checkpoint]) -> set[str]:
+        """Those that they or their ancestors may have been trained on."""
+        found, waiting, seen = set[str](), [*checkpoints], set[Checkpoint]()
+        while waiting:
+            seen.add(checkpoint := waiting.pop())
+            found.add((start := self.maker_of(checkpoint).start).dataset_id)
+            waiting += [it for it in start.parents if it not in seen]
         return found
 
 
@@ -95,6 +114,10 @@ def evolve(register: Register, record: Record) -> Register:
             register.runs[event.run_id] = Run(event, [record])
         case RunEvent():
             register.runs[event.run_id].records.append(record)
+        case RolledBack():
+            register.rolled_back.add(event.checkpoint)
+        case RolloutAdvanced():
+            register.rolled_back.discard(event.checkpoint)
     return register
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from ...events.aggregate import Aggregate, Aggregates
 from ...events.base import Event, TaskEvent
 from ...events.envelope import Record
-from ...events.log import ROLLOUT_SUBJECT, Log, task_subject
+from ...events.log import TRAINING_SUBJECT, Log, task_subject
 from ...events.loop import Position, consume, position_of
 from ...events.task import TaskEnded, TaskSubmitted
 from ...events.trace import TASK_EVENTS, continuing, past_span, processing
@@ -58,7 +58,7 @@ class Dispatcher:
             if isinstance(event, TaskEnded):
                 self._tasks.drop(subject)
                 self._agenda.forget(subject)
-            elif subject == ROLLOUT_SUBJECT:
+            elif subject == TRAINING_SUBJECT:
                 await self._rollouts.refresh()
             elif isinstance(event, TaskEvent) and subject == task_subject(event.task_id):
                 if isinstance(event, TaskSubmitted) and event.priority == "interactive":

@@ -32,8 +32,6 @@ def decide(board: Board, sight: Sight) -> list[Word]:
     lost = [id for id, lease in board.leases.items() if _is_lost(board, sight, lease.worker)]
     if lost:
         return [LeasesExpired(lost[:MAX_PER_EVENT])]
-    if in_the_way := _jobs_in_the_way(board, sight):
-        return [YieldRequested(in_the_way)]
     given_up = {
         id: reason for id in board.leases if (reason := overdue(board, board.work[id], sight.now))
     }
@@ -47,8 +45,11 @@ def decide(board: Board, sight: Sight) -> list[Word]:
             if len(assignments) + len(given_up) >= MAX_PER_EVENT:
                 break
     at = datetime.fromtimestamp(sight.now, UTC)
+    # Only for work that no other host has room for.
+    in_the_way = [] if assignments else _jobs_in_the_way(board, sight)
     return [
         *([WorkAssigned(at, assignments)] if assignments else []),
+        *([YieldRequested(in_the_way)] if in_the_way else []),
         *(
             WorkRefused(board.work[id].task_id, id, cause=cause, reason=reason)
             for id, (cause, reason) in given_up.items()

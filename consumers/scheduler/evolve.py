@@ -10,6 +10,7 @@ from ...events.batches import (
     BatchResumed,
     BatchSubmitted,
 )
+from ...events.checkpoints import CheckpointSaved
 from ...events.envelope import Record
 from ...events.hosts import HostDrained, HostJoined, HostLeft
 from ...events.log import SCHEDULER_SUBJECT, batch_subject
@@ -57,6 +58,8 @@ def evolve(board: Board, record: Record) -> None:
             for work_id in board.leases.keys() & event.work_ids:
                 board.work[work_id].losses += 1
                 _requeue(board, work_id)
+        case CheckpointSaved() if job := board.work.get(f"{event.task_id}/job"):
+            job.losses = 0  # It gets on, so it is not what kills its workers.
         case YieldRequested():
             for work_id in board.leases.keys() & event.work_ids:
                 board.leases[work_id].is_yielding = True

@@ -83,7 +83,7 @@ class Round:
             self._batch_calls[share.batch_id] += 1
         if self._board.breakers.get(work.need):
             self._probing.add((seat_of(worker), work.need))
-        if work.losses >= LOSSES_TO_ISOLATE:
+        if _runs_alone(work, need):
             self._set_aside.add(worker)
 
     def _batch_limit(self, work: Work, share: Share) -> Wait | GiveUp | None:
@@ -143,7 +143,7 @@ class Round:
         if need.kind != "url":
             return chosen
         is_full = self._role_calls[need.role] >= board.roles.get(need.role, RoleLimits()).slots
-        if work.losses >= LOSSES_TO_ISOLATE and (is_full or isinstance(chosen, Wait)):
+        if _runs_alone(work, need) and (is_full or isinstance(chosen, Wait)):
             # It must find its role's slot and its host free at the same moment.
             self._role_calls[need.role] += 1
             self._set_aside.update([chosen.worker] if isinstance(chosen, HostJoined) else [])
@@ -198,7 +198,7 @@ class Round:
             return min(left, slots - self._held[host.worker, need.model]) if need.model else left
 
         usable = [host for host in hosts if host.worker not in self._set_aside]
-        if usable and work.losses >= LOSSES_TO_ISOLATE:
+        if usable and _runs_alone(work, need):
             if not load(host := min(usable, key=load)):
                 return host
             self._set_aside.add(host.worker)
@@ -230,6 +230,11 @@ def overdue(board: Board, work: Work, now: float) -> GiveUp | None:
 def describe(quota: Quota) -> str:
     limits = [(quota.requests, "requests"), (quota.tokens, "tokens")]
     return " or ".join(f"{most:,} {unit}" for most, unit in limits if most) + f" per {quota.per}"
+
+
+def _runs_alone(work: Work, need: Need) -> bool:
+    """A job would keep all else from its host for hours."""
+    return work.losses >= LOSSES_TO_ISOLATE and need.kind != "training"
 
 
 def _hopeless(work: Work) -> GiveUp | None:

@@ -54,6 +54,7 @@ class Answer(Struct):
     code: list[Span] = []
     condensed: list[tuple[Span, str]] = []
     problem: str | None = None
+    blamed: list[str] = []
 
 
 def weights_at(folder: Path, step: int) -> Path:

@@ -11,7 +11,7 @@ import msgspec
 
 from ...events.base import Need, WorkResult
 from ...events.blobs import Blobs
-from ...events.checkpoints import Checkpoint
+from ...events.checkpoints import CONTEXT_USES, Checkpoint
 from ...events.rollouts import ContextRefined, ContextRequested
 from ...schemas.errors import Unavailable
 from ..parts.context.ranking import Search
@@ -31,6 +31,8 @@ class Searches:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._questions = asyncio.Queue[tuple[Question, asyncio.Future[Answer]]]()
+        # The hub models that have answered here, so that they need no download.
+        self._warm: set[str] = set()
         shutil.rmtree(folder, ignore_errors=True)
 
     async def check(self, need: Need) -> None:
@@ -46,11 +48,15 @@ class Searches:
             await self._fetched(request.retriever, blobs),
             await self._fetched(request.writer, blobs),
         )
+        bases = {it.base for it in (request.retriever, request.writer) if it}
         self._questions.put_nowait((question, answered := asyncio.Future[Answer]()))
         try:
             answer = await asyncio.wait_for(answered, TIMEOUT_S)
         except TimeoutError:
-            answer = Answer(problem=f"no answer within {TIMEOUT_S} s")
+            blamed = [*CONTEXT_USES] if bases <= self._warm else []
+            answer = Answer(problem=f"no answer within {TIMEOUT_S} s", blamed=blamed)
+        else:
+            self._warm |= set() if answer.problem else bases
         took_s, fields = round(time.monotonic() - started, 3), msgspec.structs.asdict(answer)
         await job.record(ContextRefined(job.task_id, job.work_id, duration_s=took_s, **fields))
 
@@ -83,7 +89,8 @@ async def _ask(process: Process, question: Question, answered: asyncio.Future[An
         process.stdin.write(await asyncio.to_thread(msgspec.json.encode, question) + b"\n")
         line = await asyncio.wait_for(process.stdout.readline(), HUNG_S)
     if not answered.done():
-        lost = Answer(problem="the process of the checkpoints died; see the worker's log")
+        problem = "the process of the checkpoints died; see the worker's log"
+        lost = Answer(problem=problem, blamed=[*CONTEXT_USES])
         answered.set_result(msgspec.json.decode(line, type=Answer) if line else lost)
     if not line:
         raise Unavailable("the process has died")

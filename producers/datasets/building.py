@@ -59,7 +59,7 @@ async def build(
             "\n".join(["no Python function is left to learn from", *curator.troubles[:10]])
         )
     async with client.queries() as queries:
-        worked_on = {project_of(row["repo"]) for row in await queries.good_patches()}
+        worked_on = {project_of(row["repo"]) for row in await queries.worked_on()}
     parts = await asyncio.to_thread(
         split, curator.units, curator.functions, worked_on, wishes.variants, curator.left_out
     )

@@ -96,8 +96,7 @@ async def reconstruct(
         attempts = [Attempt(unit, {}, author) for unit in units]
     else:
         attempts = await by_the_writer(errands, syllabus.writer, author, units)
-    orchestra = {name: syllabus.roles[name] for name in syllabus.orchestra}
-    results = await rebuild(errands, "rebuilding", attempts, orchestra)
+    results = await rebuild(errands, "rebuilding", attempts, syllabus.players)
     return [
         {
             "project": attempt.unit.project,

@@ -6,7 +6,7 @@ from ....events.aggregate import Aggregate
 from ....events.base import Event
 from ....events.checkpoints import Checkpoint
 from ....events.envelope import Record
-from ....events.log import ROLLOUT_SUBJECT, Log
+from ....events.log import TRAINING_SUBJECT, Log
 from ....events.rollouts import CheckpointChosen, RolledBack, RolloutAdvanced
 
 STAGES = (10, 50, 100)
@@ -26,7 +26,7 @@ def evolve(rollouts: Rollouts, record: Record) -> Rollouts:
 
 
 def rollouts_in(log: Log) -> Aggregate[Rollouts]:
-    return Aggregate(log, ROLLOUT_SUBJECT, {}, evolve)
+    return Aggregate(log, TRAINING_SUBJECT, {}, evolve)
 
 
 def choose(stages: list[RolloutAdvanced], task_id: str) -> CheckpointChosen:
@@ -50,11 +50,15 @@ def in_full_use(rollouts: Rollouts, use: str) -> Checkpoint | None:
     return next((it.checkpoint for it in stages if it.percent == STAGES[-1]), None)
 
 
+def on_trial(rollouts: Rollouts, use: str) -> Checkpoint | None:
+    return next((it.checkpoint for it in rollouts.get(use, []) if it.percent < STAGES[-1]), None)
+
+
 async def start_canary(
     log: Log, checkpoint: Checkpoint, least_sample: int, reason: str, cause: str | None = None
 ) -> None:
     """Unless it is in use. With a `cause`, only once, even if it has been rolled back since."""
-    is_done = cause and any(it.cause == cause for it in await log.read(ROLLOUT_SUBJECT))
+    is_done = cause and any(it.cause == cause for it in await log.read(TRAINING_SUBJECT))
 
     async def unless_in_use(rollouts: Rollouts) -> Event | None:
         if is_done or any(it.checkpoint == checkpoint for it in rollouts.get(checkpoint.use, [])):

@@ -9,11 +9,13 @@ from typing import TypeVar
 from ..edits.statements import is_text
 
 MAX_SUMMARY_CHARACTERS = 300
+QUOTE_TOKENS = 8
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Node = TypeVar("Node", bound=ast.AST)
 
 _KEPT_NAMES = {"self", "cls", *dir(builtins)}
+_TOKEN = re.compile(r"\w+|\S")
 _MARKUP = re.compile(r":\w+:(?=`)|[`~]|(?<!\w)\*+(?=\w)|(?<=\w)\*+(?!\w)")
 _SECTION = re.compile(r"\n\s*(\n|>>>|:param|:return|@param|Args:|Returns:|Parameters\n)")
 
@@ -43,6 +45,18 @@ def renamed(code: str, stem: str = "v", with_functions: bool = False) -> str:
         elif isinstance(node, Function):
             node.name = new.get(node.name, node.name)
     return ast.unparse(tree)
+
+
+def without_quotes(text: str, code: str) -> str:
+    """Requirements that repeat the code would give its rebuild away."""
+    known, tokens = _TOKEN.findall(code), [*_TOKEN.finditer(text)]
+    runs = {tuple(known[at : at + QUOTE_TOKENS]) for at in range(len(known) - QUOTE_TOKENS + 1)}
+    kept = [*text]
+    for at in range(len(tokens) - QUOTE_TOKENS + 1):
+        if tuple(it[0] for it in tokens[at : at + QUOTE_TOKENS]) in runs:
+            start, end = tokens[at].start(), tokens[at + QUOTE_TOKENS - 1].end()
+            kept[start:end] = " " * (end - start)
+    return " ".join("".join(kept).split())
 
 
 def summary_of(function: Function) -> str:

@@ -1,6 +1,5 @@
 """A program that does the job in a folder, from the step after the given one."""
 
-from torch.distributed import FileStore  # pyright: ignore[reportPrivateImportUsage]
 import os
 import re
 import sys
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import torch
+from torch.distributed import FileStore  # pyright: ignore[reportPrivateImportUsage]
 
 from ....events.checkpoints import RETRIEVER, WRITER, TrainerJob
 from ...parts.units.sets import Example

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
+from ....events.checkpoints import RETRIEVER, WRITER
 from ....events.planning import Span
 from ...parts.context import lexical
 from ...parts.context.ranking import rank
@@ -29,13 +30,19 @@ Model = TypeVar("Model", Retriever, Writer)
 
 
 def answer(question: Question) -> Answer:
+    retriever, writer, at_work = question.retriever, question.writer, RETRIEVER
+    try:
+        scorer = _loaded(Retriever, retriever).likeness if retriever else lexical.likeness
+        spans, at_work = rank(question.files, question.clues, scorer), WRITER
+        return _condensed(spans, question.files, writer) if writer else Answer(spans)
+    except Exception as error:
+        said = " ".join(str(error).split())[:300]
+        return Answer(problem=f"{type(error).__name__}: {said}", blamed=[at_work])
+
+
+def _condensed(spans: list[Span], files: dict[str, bytes], writer: Loadable) -> Answer:
     """The best spans stay whole. The next few are told in words, and shown only if room is left."""
-    retriever, writer = question.retriever, question.writer
-    scorer = _loaded(Retriever, retriever).likeness if retriever else lexical.likeness
-    spans = rank(question.files, question.clues, scorer)
-    if not writer:
-        return Answer(spans)
-    codes = {it: code for it in spans[FIRST_SPANS:] if (code := _function_at(it, question.files))}
+    codes = {it: code for it in spans[FIRST_SPANS:] if (code := _function_at(it, files))}
     chosen = [*codes][:CONDENSED_SPANS]
     texts = dict(_loaded(Writer, writer).write([codes[span] for span in chosen]))
     condensed = [(span, texts[at]) for at, span in enumerate(chosen)]
@@ -61,10 +68,7 @@ def _function_at(span: Span, files: dict[str, bytes]) -> str:
 def main() -> None:
     report = open_channel()
     for line in sys.stdin.buffer:
-        try:
-            report(answer(msgspec.json.decode(line, type=Question)))
-        except Exception as error:
-            report(Answer(problem=f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"))
+        report(answer(msgspec.json.decode(line, type=Question)))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from torch.nn import functional
 from transformers import AutoModelForCausalLM
 
 from ...parts.prompts.markup import fence_for
+from ...parts.units.degrading import without_quotes
 from ...parts.units.sets import Example
 from .models import load
 
@@ -75,7 +76,8 @@ class Writer:
                 pad_token_id=self._tokenizer.pad_token_id,
             )[:, inputs["input_ids"].shape[1] :]
             texts = self._tokenizer.batch_decode(rows, skip_special_tokens=True)
-            yield from zip(some, (" ".join(text.split()) for text in texts), strict=True)
+            for at, text in zip(some, texts, strict=True):
+                yield at, without_quotes(text, codes[at])
 
     def _messages(self, code: str) -> list[dict[str, Any]]:
         fence = fence_for(code)
