@@ -107,6 +107,7 @@ class Course:
 
     async def _decide(self, examiner: Examiner, checkpoint: Checkpoint) -> str:
         if not self._said(EvaluationFinished, checkpoint=checkpoint):
+            await self._show(live.Activity(f"evaluating the {name_of(checkpoint.use)}"))
             in_use = in_full_use(await rollouts_in(self._log).refresh(), checkpoint.use)
             await self._say(await examiner.evaluate(checkpoint, in_use), checkpoint=checkpoint)
         (record,) = self._said(EvaluationFinished, checkpoint=checkpoint)

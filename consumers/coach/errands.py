@@ -74,6 +74,7 @@ class Errands:
                 results[index] = await errand()
                 await self.show(Activity(doing, len(results), len(errands), is_in_bytes=False))
 
+        await self.show(Activity(doing, 0, len(errands), is_in_bytes=False))
         await _together([work() for _ in range(TASKS_AT_ONCE)])
         return [results[index] for index in range(len(errands))]
 

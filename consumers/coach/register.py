@@ -80,7 +80,8 @@ class Register:
         The newest come first, and those of runs that roll nothing out, such as a demo's, last.
         """
         found: list[Checkpoint] = []
-        for run in sorted([*self.runs.values()][::-1], key=lambda it: not it.start.rolls_out):
+        newest_first = [*self.runs.values()][::-1]
+        for run in sorted(newest_first, key=lambda it: not it.start.rolls_out):
             last = {it.use: it for phase in run.said(PhaseFinished) for it in phase.checkpoints}
             for checkpoint in last.values():
                 evaluation = self.evaluation_of(checkpoint)

@@ -198,6 +198,8 @@ def reconstruct(
             await curator.take_in(await projects_in(client, sources or (".",), python))
             curator.left_out["units beyond --limit"] = len(curator.units) - limit
             say_left_out(+curator.left_out, curator.troubles)
+            if not curator.functions:
+                raise BadInput("there is no function to rebuild")
             if not curator.units:
                 raise NoResult("there is no unit to rebuild", fix="it needs tests that cover it")
             rows = await requirements.reconstruct(

@@ -6,6 +6,7 @@ import sys
 import click
 
 from ...consumers.dispatcher.state import Task
+from ...events.task import REBUILD
 from ..client import Client
 from ..summaries import result_of
 from .output import SHORT_ID, print_json, print_patch, printable, say
@@ -51,7 +52,8 @@ async def print_ending(client: Client, task: Task) -> None:
     if ending.patch:
         print_patch(await client.log.blobs.bytes_of(ending.patch))
         where = "" if task.spec.repo else " --repo DIR"
-        click.echo(f"\nTo apply the patch: rung apply {short}{where}")
+        if task.spec.task_type != REBUILD:
+            click.echo(f"\nTo apply the patch: rung apply {short}{where}")
     if ending.outcome == "environment" and task.spec.request:
         click.echo(f"`rung doctor` may help. To try again: rung retry {short}")
     if ending.patch or not ending.answer:

@@ -79,6 +79,10 @@ def _print(records: list["Record"], as_json: bool) -> None:
 def _line(record: "Record") -> str:
     data = record.structured()["data"]
     telling = (
+        "goal",
+        "phase",
+        "percent",
+        "has_dropped",
         "thread",
         "insight_id",
         "vote",

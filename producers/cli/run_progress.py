@@ -60,7 +60,8 @@ class _Board:
     async def show(self, activity: live.Activity) -> None:
         doing, self.moved_at = one_line(activity.doing, 90), time.monotonic()
         self.bar.reset(self._row, description=doing, total=activity.total, completed=activity.done)
-        if self.bar.disable and self.moved_at - self._said_at > LINE_EVERY_S:
+        is_due = not activity.done or self.moved_at - self._said_at > LINE_EVERY_S
+        if self.bar.disable and is_due:
             self.tell(f"  {described(activity)}")
 
     def tell(self, line: str) -> None:
@@ -71,7 +72,7 @@ class _Board:
         match event:
             case TaskSubmitted() if event.job and event.batch_id == run_id:
                 self.jobs[event.task_id] = event.objective, {}
-                await self.show(live.Activity(event.objective))
+                await self.show(live.Activity(event.objective[:1].lower() + event.objective[1:]))
             case LossesMeasured() if event.task_id in self.jobs:
                 objective, losses = self.jobs[event.task_id]
                 losses.update(enumerate(event.losses, event.step - len(event.losses) + 1))

@@ -151,6 +151,9 @@ def canary(prefix: str | None, force: bool, as_json: bool) -> None:
     from ..training import rollouts
     from .training_output import print_rollouts
 
+    if force and not prefix:
+        raise BadInput("--force needs a checkpoint", fix="see `rung checkpoints`")
+
     async def action(client: "Client") -> list[dict[str, Any]]:
         if prefix:
             await rollouts.start(client, prefix, home_registry().training.least_sample, force)

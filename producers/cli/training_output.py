@@ -1,6 +1,6 @@
 """Datasets, evaluations, rebuilds and rollouts, as lines and tables for people."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -9,6 +9,7 @@ import click
 from ...events.checkpoints import Checkpoint, name_of
 from ...events.training import DatasetBuilt, EvaluationFinished, Syllabus
 from ..training.page import row_of
+from ..training.runs import ADD_MORE
 from .output import SHORT_ID, one_line, print_table, say
 
 MAX_TROUBLES = 20
@@ -18,16 +19,17 @@ Row = dict[str, Any]
 
 def say_dataset(built: DatasetBuilt, troubles: list[str]) -> None:
     say_left_out(built.left_out, troubles)
-    for part, title in (("training", "To train on"), ("held_out", "Held out")):
-        counts = (
-            built.counts[f"{part}_{it}"] for it in ("projects", "units", "functions", "documented")
+    for part, title, use in (
+        ("training", "To train on", "train"),
+        ("held_out", "Held out", "evaluate"),
+    ):
+        counts = {it: built.counts[f"{part}_{it}"] for it in ("projects", "units", "functions")}
+        said = ", ".join(
+            f"{count:,} {name[: -1 if count == 1 else None]}" for name, count in counts.items()
         )
-        say(
-            f"{title}: "
-            + "{:,} projects, {:,} tested units, {:,} functions ({:,} documented)".format(*counts)
-        )
-    if not built.counts["held_out_projects"]:
-        say("Nothing can be evaluated yet. One project in four is held out, so add more of them.")
+        say(f"{title}: {said} ({built.counts[f'{part}_documented']:,} documented)")
+        if not counts["projects"]:
+            say(f"There is nothing to {use} on: {ADD_MORE}.")
 
 
 def say_left_out(counts: Mapping[str, int], troubles: list[str]) -> None:
@@ -59,12 +61,17 @@ def print_rebuilds(rows: list[Row], orchestra: list[str]) -> None:
         [
             {"unit": row["unit"], "tests": row["tests"]}
             | {role: cell(row["rebuilds"].get(role)) for role in orchestra}
+            | {"same API": _agreement(row["rebuilds"].values())}
             | {"reward": None if row["reward"] is None else f"{row['reward']:.2f}"}
             for row in rows
         ]
     )
     rate = fmean(row["pass_rate"] for row in rows if row["rebuilds"])
     click.echo(f"Pass rate: {rate:.0%}. `rung show ID --full` has a rebuild's prompt and reply.")
+
+
+def _agreement(scores: Collection[Row]) -> str | None:
+    return f"{fmean(it['agreement'] for it in scores):.0%}" if scores else None
 
 
 def print_rollouts(rows: list[Row]) -> None:

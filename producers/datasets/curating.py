@@ -58,7 +58,14 @@ class Curator:
         modules = {path: module for path, module in parsed.items() if module}
         self.left_out["files that are not Python 3"] += len(own) - len(modules)
         functions = await asyncio.to_thread(_functions_of, project, modules)
-        if not (modules and any(map(is_test_file, files))):
+        if not functions:
+            place = project.only[0] if len(project.only) == 1 and not project.text else project.name
+            self.troubles.append(
+                f"{place}: it has no such function"
+                if project.only
+                else f"{place}: it has no function"
+            )
+        if not (functions and any(map(is_test_file, files))):
             return [], functions
         texts = {path: plain(content) for path, content in files.items()}
         coverage = await self._coverage(project, [*modules])

@@ -122,8 +122,8 @@ def _members(archive: Path) -> list[File]:
                 files[inside_repository(name)], size = content, size + len(content)
             if len(files) > MAX_FILES or size > MAX_BYTES:
                 raise BadInput(f"{archive}: over {MAX_FILES:,} files or {MAX_BYTES // 2**20} MiB")
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, zlib.error) as error:
-        raise BadInput(f"{archive}: not a whole archive ({error})".partition("\n")[0]) from None
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, zlib.error):
+        raise BadInput(f"{archive}: this is not a whole archive", "download it again") from None
     tops = {name.partition("/")[0] for name in files}
     top = f"{tops.pop()}/" if len(tops) == 1 else ""
     return [File(name.removeprefix(top), it) for name, it in files.items() if not is_secret(name)]

@@ -37,7 +37,7 @@ async def write_page(client: Client, run: Run, file: Path | None) -> Path:
 
 def row_of(it: Comparison) -> dict[str, Any]:
     """For people. Rates are in per cent, and their differences in points."""
-    scale, digits = (1, 3) if it.metric == "loss" else (100, 1)
+    scale, digits, mean = (1, 3, ".3f") if it.metric == "loss" else (100, 1, ".1%")
 
     def shown(value: float | None, form: str, times: float = 1) -> str:
         return "" if value is None else format(value * times, form)
@@ -47,13 +47,13 @@ def row_of(it: Comparison) -> dict[str, Any]:
         "measure": it.metric,
         "against": it.rival + " (no vote)" * (not it.deciding),
         "pairs": it.pairs,
-        "own": shown(it.value, f".{digits}f", scale),
-        "rival": shown(it.rival_value, f".{digits}f", scale),
-        "95% of the lead": " to ".join(interval),
+        "own": shown(it.value, mean),
+        "rival": shown(it.rival_value, mean),
+        "own - rival, 95%": " to ".join(interval),
         "p": shown(it.p, ".2g"),
         "effect": shown(it.effect, "+.2f"),
         "power": shown(it.power, ".2f"),
-        "tokens": f"{it.tokens:.0f} : {it.rival_tokens:.0f}" if it.tokens is not None else "",
+        "tokens": f"{it.tokens:.0f} vs {it.rival_tokens:.0f}" if it.tokens is not None else "",
     }
 
 

@@ -103,7 +103,10 @@ async def reconstruct(
             "unit": attempt.unit.name,
             "kind": attempt.unit.kind,
             "tests": len(attempt.unit.tests),
-            "requirements": {name: text for (_, name), text in attempt.requirements.items()},
+            "requirements": {
+                part.name: attempt.requirements.get((part.path, part.name), attempt.note)
+                for part in attempt.unit.parts
+            },
             "rebuilds": {role: asdict(it) for role, it in scores.items()},
             "pass_rate": fmean(it.pass_rate for it in scores.values()) if scores else None,
             "reward": reward(scores) if scores else None,

@@ -21,6 +21,8 @@ from ...schemas.registry import Registry
 from ..client import Client
 from ..submission import Desk
 
+ADD_MORE = "one project in four is held out, by its name, so add more projects or exercises"
+
 
 async def prepared(client: Client, registry: Registry, orchestra: Iterable[str] = ()) -> Syllabus:
     """Workers get the registry's keys, and the scheduler its limits."""
@@ -40,6 +42,8 @@ async def start_training(
     wanted = {(it.use, it.base) for it in learners if it.use not in anew}
     parents = [it for it in register.newest().values() if (it.use, it.base) in wanted]
     dataset = dataset_in(register, dataset_id)
+    if not dataset.counts["training_projects"]:
+        raise BadInput(f"dataset {dataset.dataset_id[:8]} holds out all that it has", ADD_MORE)
     return await _start(client, register, "train", dataset, parents, syllabus, phases, rolls_out)
 
 

@@ -86,7 +86,6 @@ class Work:
 
     def _learner(self, rank: int | None = None) -> Retriever | Writer:
         job, start = self._job, self._folder / reports.START
-        self._report(Progress(f"loading {job.base}"))
         kind = {RETRIEVER: Retriever, WRITER: Writer}.get(job.use, Coder)
         learner = kind(job.base, start if start.exists() else None, rank, job.regimen.max_tokens)
         if not rank:  # Training finds each process its own card.
