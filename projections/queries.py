@@ -216,7 +216,10 @@ class Queries:
                               FROM task_checkpoints JOIN tasks USING (task_id)
                               WHERE trial = last.checkpoint_id AND percent = stage
                                     AND ended_at > since AND outcome <> 'cancelled'
-                                    AND coalesce(cause, '') NOT IN ('deadline', 'budget')
+                                    AND NOT EXISTS (
+                                        SELECT FROM events WHERE task_id = tasks.task_id
+                                        AND type = 'rung.work.refused.v1'
+                                        AND data->>'cause' IN ('deadline', 'budget'))
                              ) AS own) AS arms
                ORDER BY seq"""
         )

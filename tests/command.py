@@ -78,8 +78,8 @@ class Rung:
             process.kill()
             return _done(process.exitcode, streams[1].read_bytes(), streams[2].read_bytes())
 
-    def installed(self, *arguments):
-        return self.finish(self.start(*arguments))
+    def installed(self, *arguments, timeout_s=500):
+        return self.finish(self.start(*arguments), timeout_s)
 
     def _settings(self):
         unset = ("RUNG_", "VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR", "PYTHONDONTWRITEBYTECODE")
@@ -98,9 +98,9 @@ class Rung:
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
-    def finish(self, process):
+    def finish(self, process, timeout_s=500):
         try:
-            out, err = process.communicate(timeout=500)
+            out, err = process.communicate(timeout=timeout_s)
         finally:
             process.kill()
         return _done(process.returncode, out, err)

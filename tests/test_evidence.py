@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from histories import BLOB, record
+from msgspec.structs import replace
 from scipy import stats
 
 from rung.consumers.canary.consumer import observed
@@ -17,6 +18,7 @@ from rung.consumers.coach.statistics import compared, verdict_on
 from rung.consumers.parts.learning import rollouts
 from rung.events.checkpoints import Checkpoint
 from rung.events.rollouts import CheckpointChosen, ContextRefined, RolledBack, RolloutAdvanced
+from rung.events.scheduling import WorkRefused
 from rung.events.task import TaskEnded
 from rung.events.training import (
     CanarySetScored,
@@ -73,6 +75,12 @@ def test_a_checkpoint_wins_only_if_it_clearly_beats_every_rival_with_a_vote():
     assert verdict_on([ahead, behind]) == ("better", "it beats base")
     assert verdict_on([ahead, level]) == ("not enough evidence", "it does not clearly beat names")
     assert verdict_on([level, compare(*SLEEP[::-1])]) == ("worse", "it does worse than base")
+
+
+def test_a_writer_that_only_holds_its_own_is_worse_if_its_loss_has_risen():
+    level, higher = compare([0, 1] * 10, [1, 0] * 10), compare(*SLEEP, deciding=False)
+    loss = replace(higher, metric="loss")
+    assert [verdict_on([it, loss])[0] for it in (level, compare(*SLEEP))] == ["worse", "better"]
 
 
 @pytest.mark.parametrize("size", [0, 1, 3])
@@ -214,3 +222,12 @@ def test_a_failed_search_counts_only_against_the_checkpoint_that_caused_it(use, 
     chosen = CheckpointChosen("t", use=use, checkpoint=NEW, trial="new", percent=100)
     seen = observed([failed], TaskEnded("t", [], outcome="verified", reason=""), chosen)
     assert (seen and seen.broke) == broke
+
+
+def test_a_task_that_spends_its_own_budget_has_failed_but_not_one_that_its_batch_cuts_short():
+    chosen = CheckpointChosen("t", use="writer", checkpoint=NEW, trial="new", percent=10)
+    ending = TaskEnded("t", [], outcome="failed", cause="budget", reason="")
+    assert observed([], ending, chosen) == Observation(False, False, False, 0)
+    assert not observed(
+        [WorkRefused("t", "t/S1/1/call", cause="budget", reason="")], ending, chosen
+    )

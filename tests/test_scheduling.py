@@ -11,10 +11,10 @@ from rung.consumers.scheduler import explain
 from rung.consumers.scheduler.board import Board
 from rung.consumers.scheduler.decide import decide
 from rung.consumers.scheduler.evolve import evolve
-from rung.consumers.scheduler.placing import PATIENCE_S
+from rung.consumers.scheduler.placing import PATIENCE_S, SEARCH_PATIENCE_S
 from rung.consumers.scheduler.sight import Sight
 from rung.consumers.scheduler.turns import AGEING_S, QUIET_S
-from rung.events.base import Need
+from rung.events.base import Need, WorkRequest
 from rung.events.batches import (
     BatchFinished,
     BatchLimited,
@@ -507,3 +507,12 @@ def test_a_job_that_was_lost_twice_keeps_no_check_from_its_host():
         run.see(LeasesExpired(["j"]))
     run.want("g", check)
     assert run.turn() == {"j": "a", "g": "a"}
+
+
+def test_a_search_with_checkpoints_is_given_up_soon_if_no_worker_runs():
+    run = Run()
+    run.want("s", lambda task_id, id: WorkRequest(task_id, id, Need("context", ""), 0))
+    run.silent_s["a"] = 5
+    assert (run.turn(), run.refused) == ({}, {})
+    run.now += SEARCH_PATIENCE_S + 1
+    assert (run.turn(), run.refused) == ({}, {"s": "host: no worker is running"})

@@ -24,8 +24,8 @@ THINGS = "invoice kettle planet guitar tunnel rabbit candle bridge pillow forest
 SHOP = "".join(f"def polish_{it}(item):\n    return '{it} ' + item\n\n\n" for it in THINGS.split())
 
 
-def test_the_miniature_runs_all_four_phases_the_evaluation_and_a_decision(own_rung):
-    done = own_rung.installed("demo", "--train", "--json")
+def test_the_miniature_runs_all_four_phases_the_evaluation_and_a_decision(own_rung, models):
+    done = own_rung.installed("demo", "--train", "--json", timeout_s=1500)
     run = done.json
     assert (done.status, run["outcome"]) == (0, "done"), done.err
     assert [(it["phase"], bool(it["checkpoints"])) for it in run["phases"]] == [
@@ -54,6 +54,14 @@ def test_the_miniature_runs_all_four_phases_the_evaluation_and_a_decision(own_ru
     assert [it["phase"] for it in lineage] == [4, 3, 2]
     said = own_rung("spec", "calc.py")
     assert re.search(r"`add\(a, b\)`: \w+.*\n- `double\(a\)`: \w+", said.out), said.out
+
+    models.script(small=polisher)
+    own_rung("canary", newest := lineage[0]["checkpoint_id"], "--force")
+    (task_id,) = submit(own_rung, newest, others=0, canaries=1)
+    condensed = re.search(r"([1-4]) functions condensed", own_rung("show", task_id).out)[1]
+    assert len(re.findall(r"shop\.py, polish_\w+: ", models.requests[0].prompt)) == int(condensed)
+    own_rung("export", task_id, "run.zip")
+    assert (own_rung.cwd / "run.zip").stat().st_size < 100_000, "it holds no weights"
 
     rows = every_row(own_rung)
     own_rung("rebuild")

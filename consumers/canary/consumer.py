@@ -19,9 +19,6 @@ from ..parts.bookmarks import Bookmark
 from ..parts.learning.rollouts import Rollouts, rollouts_in
 from .judging import Observation, Stage
 
-# No checkpoint is to blame for these.
-_CUT_SHORT = ("deadline", "budget")
-
 
 class _Watch(Struct):
     # By the checkpoint's id.
@@ -52,7 +49,7 @@ class Canary:
                     watch.tasks.add(event.task_id)
                 case TaskEnded() if event.task_id in watch.tasks:
                     watch.tasks.remove(event.task_id)
-                    if event.outcome != "cancelled" and event.cause not in _CUT_SHORT:
+                    if event.outcome != "cancelled":
                         await self._count(event, record)
         self._position = position_of(batch[-1]) if batch else self._position
         await self._bookmark.save_now_and_then(self._position, lambda: watch)
@@ -83,7 +80,7 @@ class Canary:
 def observed(
     history: list[Event], ending: TaskEnded, chosen: CheckpointChosen
 ) -> Observation | None:
-    """None if the task had to do without its checkpoint, through no fault of that.
+    """None if the task was cut short, or lacked its checkpoint through no fault of that.
 
     Its seconds are those of work, since the queue's wait is nobody's doing.
     """
@@ -93,6 +90,8 @@ def observed(
     broke, seconds = False, 0.0
     for event in history:
         match event:
+            case WorkRefused(cause="deadline" | "budget"):  # Its batch's, and not its own.
+                return None
             case ContextRefined(problem=str()) if weights and chosen.use in event.blamed:
                 broke = True
             case ContextRefined(problem=str()) | WorkRefused() if event.work_id.endswith("/search"):

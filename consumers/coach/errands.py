@@ -98,7 +98,7 @@ class Errands:
     async def job(
         self, learner: Learner, start: Checkpoint | None, examples: Sequence[Example], **fields: Any
     ) -> TrainerJob:
-        """Only training takes more than one card."""
+        is_training = fields["action"] in ("fit", "reinforce")
         usual = {
             "use": learner.use,
             "base": start.base if start else learner.base,
@@ -106,9 +106,7 @@ class Errands:
             "data": await self._stored(examples),
             "regimen": learner.regimen,
             "memory_mb": learner.memory_mb,
-            "gpus": learner.gpus
-            if fields["action"] in ("fit", "reinforce")
-            else min(learner.gpus, 1),
+            "gpus": learner.gpus if is_training else min(learner.gpus, 1),
         }
         return TrainerJob(**usual | fields)
 
@@ -128,9 +126,8 @@ class Errands:
         if not has_succeeded(history):
             ending = ending_in(history)
             kind = NoResult if ending.outcome != "environment" else Unavailable
-            raise (NothingToLearn if ending.cause == "data" else kind)(
-                f"{objective}: {ending.reason}"
-            )
+            kind = NothingToLearn if ending.cause == "data" else kind
+            raise kind(f"{objective}: {ending.reason}")
         return history
 
     def _task(self, task_id: str, key: str, fields: dict[str, Any]) -> TaskSubmitted:

@@ -67,7 +67,7 @@ class Examiner:
         return await _compared(own, base, metric="loss", rival=BASE, deciding=False)
 
     async def canary_set(self, writer: Checkpoint, salt: str) -> dict[str, float]:
-        units = self._units[:CANARY_UNITS]
+        units = examples.first_units(self.held_out, CANARY_UNITS)
         attempts = (
             await by_the_writer(self.errands, self._like(writer), writer, units) if units else []
         )

@@ -27,6 +27,9 @@ def verdict_on(comparisons: Sequence[Comparison]) -> tuple[Verdict, str]:
     if worse := [it.rival for it in deciding if lead_in(it) < 0]:
         return "worse", f"it does worse than {_listed(worse)}"
     if level := [it.rival for it in deciding if not lead_in(it)]:
+        # Small models rebuild much from a name alone, so even noise may hold its own there.
+        if any(it.metric == "loss" and lead_in(it) > 0 for it in comparisons):
+            return "worse", "its loss is higher than that of its untrained base"
         return "not enough evidence", f"it does not clearly beat {_listed(level)}"
     return "better", f"it beats {_listed([it.rival for it in deciding])}"
 

@@ -65,7 +65,7 @@ class Searches:
 
     async def run(self) -> None:
         while True:
-            self._questions.put_nowait(await self._questions.get())
+            self._questions.put_nowait(await self._questions.get())  # Only wait for one.
             command = python_module(f"{__package__}.program.searcher")
             async with child(command, stdin=PIPE, stdout=PIPE, limit=2**24) as process:
                 with suppress(TimeoutError, Unavailable):

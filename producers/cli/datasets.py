@@ -7,7 +7,7 @@ import click
 
 from ...schemas.errors import BadInput, NoResult
 from .connected import home_registry, with_client
-from .output import json_option, print_json, print_table, printable, say
+from .output import json_option, print_json, printable
 from .running import python_option
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def dataset(
     from ...consumers.coach.register import register_in
     from ...consumers.intake.syllabus import pin_syllabus
     from ..datasets import sources as reading
+    from .training_output import print_datasets
 
     async def listed(client: "Client") -> list["DatasetBuilt"]:
         return [*(await register_in(client.log).refresh()).datasets.values()]
@@ -66,28 +67,13 @@ def dataset(
         names = [*sources, *["history"] * history]
         return await build_dataset(client, pin_syllabus(home_registry()), names, projects, **wishes)
 
-    if sources or history:
-        made = with_client(built)
-        return (
-            print_json(to_builtins(made)) if as_json else click.echo(f"Dataset {made.dataset_id}")
-        )
-    if as_json:
-        return print_json(to_builtins(with_client(listed)))
-    rows = [
-        {"id": it.dataset_id}
-        | {
-            name.replace("_", " "): it.counts[name]
-            for name in it.counts
-            if "units" in name or "func" in name
-        }
-        | {"sources": ", ".join(it.sources)}
-        for it in with_client(listed)
-    ]
-    return (
-        print_table(rows)
-        if rows
-        else say("No dataset yet. `rung dataset -h` says how to build one.")
-    )
+    if not (sources or history):
+        known = with_client(listed)
+        print_json(to_builtins(known)) if as_json else print_datasets(known)
+    elif as_json:
+        print_json(to_builtins(with_client(built)))
+    else:
+        click.echo(f"Dataset {with_client(built).dataset_id}")
 
 
 async def projects_in(
@@ -133,10 +119,8 @@ def spec(path: str, checkpoint: str | None, as_json: bool) -> None:
     api, registry = public_api(path), home_registry()
 
     async def action(client: "Client") -> None:
-        syllabus, writer = (
-            await prepared(client, registry),
-            await writer_for(client.log, checkpoint),
-        )
+        syllabus = await prepared(client, registry)
+        writer = await writer_for(client.log, checkpoint)
         say_writer(syllabus, writer)
         async with showing_jobs(client) as show:
             rows = await specify(await errands_for(client, show), syllabus, writer, api)

@@ -89,16 +89,7 @@ class _Board:
             case TaskEnded():
                 self.jobs.pop(event.task_id, None)
             case PhaseFinished() if event.run_id == run_id:
-                made = [
-                    f"{name_of(it.use)} {it.checkpoint_id[:SHORT_ID]}" for it in event.checkpoints
-                ]
-                figures = [f"{name} {value:.4g}" for name, value in event.figures.items()]
-                self.tell(
-                    one_line(
-                        f"Phase {event.phase} is done: {'; '.join(made + figures + event.notes)}",
-                        600,
-                    )
-                )
+                self.tell(one_line(f"Phase {event.phase} is done: {_result_of(event)}", 600))
 
 
 @asynccontextmanager
@@ -156,6 +147,12 @@ async def follow_run(client: Client, id: str, as_json: bool, page: Path | None =
         click.echo(f"\nThe page with plots: {page}" if page else "")
         click.echo(f"Ended {run.ending.outcome}: {one_line(run.ending.reason, 1000)}")
     return _EXIT_STATUS[run.ending.outcome]
+
+
+def _result_of(phase: PhaseFinished) -> str:
+    made = [f"{name_of(it.use)} {it.checkpoint_id[:SHORT_ID]}" for it in phase.checkpoints]
+    figures = [f"{name} {round(value, 3):,g}" for name, value in phase.figures.items()]
+    return "; ".join(made + figures + phase.notes)
 
 
 def _plot(losses: list[float]) -> str:

@@ -32,6 +32,20 @@ def say_dataset(built: DatasetBuilt, troubles: list[str]) -> None:
             say(f"There is nothing to {use} on: {ADD_MORE}.")
 
 
+def print_datasets(datasets: list[DatasetBuilt]) -> None:
+    shown = [f"{part}_{it}" for part in ("training", "held_out") for it in ("units", "functions")]
+    print_table(
+        [
+            {"id": it.dataset_id}
+            | {name.replace("_", " "): it.counts[name] for name in shown}
+            | {"sources": ", ".join(it.sources)}
+            for it in datasets
+        ]
+    )
+    if not datasets:
+        say("No dataset yet. `rung dataset -h` says how to build one.")
+
+
 def say_left_out(counts: Mapping[str, int], troubles: list[str]) -> None:
     for trouble in troubles[:MAX_TROUBLES]:
         say(one_line(trouble, 400))

@@ -70,7 +70,7 @@ class Work:
         assert isinstance(writer, Writer)
         texts: list[list[str]] = [[] for _ in self._examples]
         written = writer.write([it.given for it in self._examples], samples)
-        for at, text in self._counted("writing requirements", written, samples * len(texts)):
+        for at, text, _ in self._counted("writing requirements", written, samples * len(texts)):
             texts[at].append(text)
         return texts
 

@@ -44,9 +44,12 @@ def _condensed(spans: list[Span], files: dict[str, bytes], writer: Loadable) -> 
     """The best spans stay whole. The next few are told in words, and shown only if room is left."""
     codes = {it: code for it in spans[FIRST_SPANS:] if (code := _function_at(it, files))}
     chosen = [*codes][:CONDENSED_SPANS]
-    texts = dict(_loaded(Writer, writer).write([codes[span] for span in chosen]))
-    condensed = [(span, texts[at]) for at, span in enumerate(chosen)]
-    return Answer([span for span in spans if span not in chosen] + chosen, condensed)
+    written = sorted(_loaded(Writer, writer).write([codes[span] for span in chosen]))
+    condensed = {chosen[it.at]: it.text for it in written if it.is_whole and it.text}
+    if chosen and not condensed:
+        raise ValueError("the writer ends none of its texts")
+    later = [span for span in spans if span not in condensed]
+    return Answer([*later, *condensed], [*condensed.items()])
 
 
 @lru_cache(maxsize=4)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import torch
@@ -20,6 +20,14 @@ REPLY_TOKENS = 64
 TEXTS_AT_ONCE = 16
 TEMPERATURE = 0.9
 _IGNORED = -100
+
+
+class Written(NamedTuple):
+    """`at` is its code's position. One that is not whole ran into the token limit."""
+
+    at: int
+    text: str
+    is_whole: bool
 
 
 class Writer:
@@ -62,8 +70,8 @@ class Writer:
         return each.view_as(wanted).sum(dim=1) / (wanted != _IGNORED).sum(dim=1)
 
     @torch.no_grad()
-    def write(self, codes: Sequence[str], samples: int = 1) -> Iterator[tuple[int, str]]:
-        """Each text with its code's position. A single sample is the likeliest text."""
+    def write(self, codes: Sequence[str], samples: int = 1) -> Iterator[Written]:
+        """A single sample is the likeliest text."""
         order = sorted([*range(len(codes))] * samples, key=lambda at: len(codes[at]))
         drawing = {"do_sample": True, "temperature": TEMPERATURE, "top_p": 0.95}
         for first in range(0, len(order), TEXTS_AT_ONCE):
@@ -76,8 +84,9 @@ class Writer:
                 pad_token_id=self._tokenizer.pad_token_id,
             )[:, inputs["input_ids"].shape[1] :]
             texts = self._tokenizer.batch_decode(rows, skip_special_tokens=True)
-            for at, text in zip(some, texts, strict=True):
-                yield at, without_quotes(text, codes[at])
+            for at, text, row in zip(some, texts, rows.tolist(), strict=True):
+                is_whole = self._tokenizer.eos_token_id in row
+                yield Written(at, without_quotes(text, codes[at]), is_whole)
 
     def _messages(self, code: str) -> list[dict[str, Any]]:
         fence = fence_for(code)
